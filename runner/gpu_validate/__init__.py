@@ -1,0 +1,1 @@
+"""Can this image, on this machine, really compute on its GPUs?"""

@@ -1,0 +1,131 @@
+"""The record of a run. `report.json` is this, and every other format is written from it.
+
+Plain dataclasses with slots, since a fleet's report holds a million checks; pydantic reads and writes them.
+A stored report must open in every later release, so a new field needs a default and none is ever removed.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Verdict = Literal["passed", "failed", "incomplete"]
+Status = Literal["passed", "failed", "error", "blocked", "skipped", "waived"]
+Side = Literal["image", "machine", "launch"]
+
+SCHEMA = 1
+EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "incomplete": 3}
+
+
+@dataclass(slots=True)
+class Metric:
+    value: float
+    unit: str
+
+
+@dataclass(slots=True)
+class Check:
+    """One check on one device. A metric named `rate` is compared; `floor`, beside it, is its limit."""
+
+    id: str
+    suite: str
+    status: Status
+    backend: str | None = None
+    device: str | None = None
+    message: str = ""
+    seconds: float = 0.0
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    detail: str = ""
+    cause: str | None = None
+    series: dict[str, list[tuple[float, float]]] | None = None
+
+
+@dataclass(slots=True)
+class Cause:
+    """Why a target did not pass, or a warning."""
+
+    id: str
+    side: Side
+    summary: str
+    evidence: list[str] = field(default_factory=list)
+    fix: str = ""
+
+
+@dataclass(slots=True)
+class AppliedWaiver:
+    """A waiver that names this target, and what it did."""
+
+    reason: str
+    state: Literal["used", "unused", "expired"]
+    cause: str | None = None
+    check: str | None = None
+    until: str | None = None
+    waived: list[Cause] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Image:
+    """The image that was tested."""
+
+    name: str
+    id: str
+    digest: str | None = None
+
+
+@dataclass(slots=True)
+class Gpu:
+    name: str
+    model: str
+    arch: str | None = None
+    memory: int | None = None
+
+
+@dataclass(slots=True)
+class TargetReport:
+    """One target. `causes` is root cause first, and `devices` are those that computed."""
+
+    name: str
+    verdict: Verdict
+    accelerator: str
+    hardware: bool = True
+    devices: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+    causes: list[Cause] = field(default_factory=list)
+    warnings: list[Cause] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    waivers: list[AppliedWaiver] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+    gpus: list[Gpu] = field(default_factory=list)
+    python: str | None = None
+    image: Image | None = None
+    node: str | None = None
+    group: str | None = None
+    seconds: float = 0.0
+
+    @property
+    def exercised_gpus(self) -> list[str]:
+        return [device for device in self.devices if device != "cpu"]
+
+
+@dataclass(slots=True, kw_only=True)
+class Report:
+    """A run of gpu-validate, or several merged."""
+
+    schema: int = SCHEMA
+    verdict: Verdict
+    tool: str = ""
+    started: str = ""
+    seconds: float = 0.0
+    signal: int | None = None
+    targets: list[TargetReport]
+
+    @property
+    def exit_code(self) -> int:
+        return 128 + self.signal if self.signal else EXIT_CODES[self.verdict]
+
+
+def overall(verdicts: Iterable[Verdict]) -> Verdict:
+    """A fault wins over a missing answer, and no answer at all is no pass."""
+    seen = set(verdicts)
+    if "failed" in seen:
+        return "failed"
+    return "passed" if seen == {"passed"} else "incomplete"

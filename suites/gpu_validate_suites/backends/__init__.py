@@ -1,0 +1,1 @@
+"""torch, TensorFlow and the bare driver, behind the interface in `base`."""

@@ -1,0 +1,1 @@
+"""One file per suite, written once against the back-end interface."""

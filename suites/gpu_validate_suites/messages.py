@@ -1,0 +1,51 @@
+"""What the runner and the agent say to each other. All of it is JSON."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+
+class PytestRequest(TypedDict):
+    paths: list[str]  # inside the bundle's `tests/`, or on a shared file system
+    args: list[str]
+    bundled: bool
+
+
+class Request(TypedDict):
+    accelerator: str  # as declared; the agent resolves `auto` and `gpu`
+    hardware: bool
+    frameworks: list[str] | None
+    suites: list[str]
+    packages: list[str]  # distributions to find and import
+    imports: list[str]
+    env: dict[str, str]  # for the workers, where the launcher cannot set it
+    timeout: float
+    check_timeout: float
+    duration: float
+    floors: dict[str, float]
+    baseline_rates: dict[str, float]  # by check id
+    heartbeat: float | None  # give up after this many seconds of silence from the runner
+    pytest: PytestRequest | None
+
+
+class Metric(TypedDict):
+    value: float
+    unit: str
+
+
+class Planned(TypedDict):
+    id: str
+    suite: str
+    backend: str | None
+    device: str | None
+
+
+class Result(Planned, total=False):
+    status: Literal["passed", "failed", "error", "skipped"]
+    kind: str  # of a failure: a `Failed.kind`, or exception, crash or hang
+    message: str
+    detail: str  # a traceback or stack, and what the worker printed
+    data: dict[str, Any]
+    seconds: float
+    metrics: dict[str, Metric]
+    series: dict[str, list[tuple[float, float]]]

@@ -1,0 +1,39 @@
+"""The ways in which a check ends early. Any other exception is reported with its traceback."""
+
+from __future__ import annotations
+
+
+class Skip(Exception):
+    """The check does not apply here; the message says why."""
+
+
+class Failed(Exception):
+    """The check failed. `data` is JSON that the judge's rules can read."""
+
+    kind = "failed"
+
+    def __init__(self, message: str, **data: object) -> None:
+        super().__init__(message)
+        self.data = data
+
+
+class Mismatch(Failed):
+    """A computed or copied value is not the reference's."""
+
+    kind = "mismatch"
+
+
+class TooSlow(Failed):
+    """A rate stayed under its floor on a second measurement."""
+
+    kind = "too-slow"
+
+
+class DriverError(Failed):
+    """A call into the CUDA or HIP library returned an error."""
+
+    kind = "driver"
+
+    def __init__(self, call: str, code: int, name: str, detail: str = "") -> None:
+        super().__init__(f"{call} returned {name} ({code}) {detail}".rstrip(), call=call, code=code, name=name)
+        self.code = code

@@ -1,0 +1,1 @@
+"""Read facts about the target. Probes gather; they never judge."""

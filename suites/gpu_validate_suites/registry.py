@@ -1,0 +1,86 @@
+"""Declare checks, and expand them into cases: one per device and combination of parameters."""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+from typing import Any, Callable, Iterable, Iterator, Literal, NamedTuple, Sequence, TypeVar
+
+from gpu_validate_suites.levels import FRAMEWORKS
+
+Function = TypeVar("Function", bound=Callable[..., None])
+Scope = Literal["device", "gpu", "pair", "backend"]
+
+ALL_BACKENDS = (*FRAMEWORKS, "native")
+
+
+class Check(NamedTuple):
+    suite: str
+    function: Callable[..., None]
+    backends: Sequence[str]
+    per: Scope
+    together: bool
+    sustained: bool
+    parameters: dict[str, Sequence[object]]
+
+    @property
+    def name(self) -> str:
+        return f"{self.suite}.{self.function.__name__}"
+
+
+class Case(NamedTuple):
+    check: Check
+    backend: str
+    devices: tuple[str, ...]
+    arguments: dict[str, object]
+
+    @property
+    def id(self) -> str:
+        labels = [self.backend, *self.devices, *map(str, self.arguments.values())]
+        return f"{self.check.name}[{','.join(labels)}]"
+
+
+_CHECKS: list[Check] = []
+
+
+def check(
+    *,
+    backends: Sequence[str] = ALL_BACKENDS,
+    per: Scope = "device",
+    together: bool = False,
+    sustained: bool = False,
+    **parameters: Sequence[Any],
+) -> Callable[[Function], Function]:
+    """Register a function as a check of the suite that its module is named after.
+
+    `per` says what it is called with: each `device`, each device but the CPU (`gpu`), each ordered `pair`
+    of those, or the `backend` once. `together` runs its cases at the same time, in threads. `sustained` adds
+    the run's `duration` to its deadline. Every other keyword is a parameter and its values. A function that
+    has an argument named `meter` is given a `Meter`.
+    """
+
+    def register(function: Function) -> Function:
+        suite = function.__module__.rpartition(".")[2]
+        _CHECKS.append(Check(suite, function, backends, per, together, sustained, parameters))
+        return function
+
+    return register
+
+
+def checks_of(suite: str) -> list[Check]:
+    importlib.import_module(f"gpu_validate_suites.checks.{suite}")
+    return [each for each in _CHECKS if each.suite == suite]
+
+
+def cases(checks: Iterable[Check], backend: str, devices: Sequence[str]) -> Iterator[Case]:
+    gpus = [name for name in devices if name != "cpu"]
+    subjects: dict[Scope, Sequence[tuple[str, ...]]] = {
+        "device": [(name,) for name in devices],
+        "gpu": [(name,) for name in gpus],
+        "pair": list(itertools.permutations(gpus, 2)),
+        "backend": [()],
+    }
+    for each in checks:
+        if backend in each.backends:
+            for subject, *values in itertools.product(subjects[each.per], *each.parameters.values()):
+                yield Case(each, backend, subject, dict(zip(each.parameters, values)))  # type: ignore[arg-type]
