@@ -1,14 +1,19 @@
-"""The interface that every check is written against."""
+"""The interface that every check is written against.
+
+Each back end's module has `load(accelerator: str | None, publish: Publish) -> Backend`. `accelerator` is the
+kind of device to reach (cuda, rocm, mps, xpu, mlu), `cpu` for none, or None where no hardware may be touched.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, Literal, Sequence
+from typing import Any, Callable, Literal, Mapping, Sequence
 
 from gpu_validate_suites.arrays import Array, DType
 
 Tensor = Any  # whatever the back end keeps on a device; checks only hand it back
 Predicate = Literal["contains_nan", "contains_inf", "is_finite"]
+Publish = Callable[[Mapping[str, object]], None]  # sends facts at once, so that they outlive a crash
 
 
 class Device(ABC):
@@ -42,6 +47,10 @@ class Device(ABC):
     @abstractmethod
     def wait(self) -> None:
         """Block until all queued work is done."""
+
+    @abstractmethod
+    def add(self, left: Tensor, right: Tensor) -> Tensor:
+        """The element-wise sum of two float32 tensors: the least that proves a device computes."""
 
     @abstractmethod
     def finite_values(self, size: int, dtype: DType) -> Tensor:
