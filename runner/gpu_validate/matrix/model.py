@@ -1,0 +1,175 @@
+"""The keys of matrix.yaml. The JSON Schema and the reference in the docs are made from these."""
+
+from datetime import date
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from gpu_validate.matrix import values
+from gpu_validate.matrix.expectations import Amount, Names, Versions
+from gpu_validate.matrix.kinds import (
+    ANY_TEXT,
+    BOOLEAN,
+    COUNT,
+    DATE,
+    DURATION,
+    GPUS,
+    IMAGE,
+    NODES,
+    PATH,
+    RATE,
+    SIZE,
+    TEXT,
+    VARIABLES,
+    VERSIONS,
+    VOLUME,
+    WANTED_COUNT,
+    WANTED_SIZE,
+    WORDS,
+    choice,
+    listed,
+    names,
+    scalar,
+)
+from gpu_validate.matrix.section import Section, key
+from gpu_validate_suites.levels import FRAMEWORKS, LEVELS, SUITES
+from gpu_validate_suites.requirements import Requirement
+
+ACCELERATORS = ("cuda", "rocm", "gpu", "cpu", "mps", "xpu", "mlu", "auto")
+
+
+class Build(Section):
+    shorthand = "context"
+
+    context: Path = key(PATH, ".", "The build context.")
+    file: Path | None = key(PATH, None, "The Dockerfile, if not the one in the context.")
+    args: dict[str, str] = key(VARIABLES, {}, "Build arguments.")
+    target: str | None = key(TEXT, None, "The stage to build.")
+    network: str | None = key(TEXT, None, "The network of `RUN` steps, such as `host`.")
+
+
+class Docker(Section):
+    gpus: Literal["all", "none"] | int | tuple[str, ...] | None = key(
+        GPUS, None, "The GPUs to pass in; a list holds indices, UUIDs or CDI names. Follows `accelerator`."
+    )
+    devices: tuple[str, ...] = key(listed(TEXT), [], "More devices, as for `docker run --device`.")
+    group_add: tuple[str, ...] = key(names(TEXT), [], "More groups for the user.")
+    shm_size: int = key(SIZE, "2g", "The size of `/dev/shm`.")
+    ipc: str | None = key(TEXT, None, "The IPC namespace, such as `host`.")
+    user: str | None = key(TEXT, None, "The user, or `user:group`, if not the image's.")
+    network: str = key(TEXT, "none", "The container's network.")
+    entrypoint: str | None = key(ANY_TEXT, None, 'Replaces the image\'s entrypoint; `""` runs with none.')
+    memory: int | None = key(SIZE, None, "The container's memory limit.")
+    read_only: bool = key(BOOLEAN, False, "Mount the root file system read-only.")
+    runtime: str | None = key(TEXT, None, "The container runtime, such as `nvidia`.")
+    volumes: tuple[str, ...] = key(listed(VOLUME), [], "Mounts, as `HOST:/CONTAINER` with an optional `:ro`.")
+    workdir: str | None = key(TEXT, None, "The working directory, if not the image's.")
+    hello_timeout: float = key(DURATION, "10s", "How long the image's entrypoint may take to hand over.")
+
+
+class Slurm(Section):
+    shorthand = "nodes"
+
+    nodes: int | str = key(NODES, ..., 'How many nodes, or which: `"gpu[01-04]"`.')
+    partition: str | None = key(TEXT, None, "The partition.")
+    gpus_per_node: int | None = key(COUNT, None, "The GPUs to ask for on each node.")
+    args: tuple[str, ...] = key(WORDS, [], "More options for `srun`.")
+    queue_timeout: float = key(DURATION, "5m", "How long to wait for the nodes.")
+
+
+class Pytest(Section):
+    shorthand = "paths"
+
+    paths: tuple[Path, ...] = key(listed(PATH), ..., "Test files or folders.")
+    args: tuple[str, ...] = key(WORDS, [], "More options for pytest.")
+
+
+class Supports(Section):
+    archs: tuple[str, ...] = key(
+        names(scalar("architecture", values.parse_arch)), [], "The GPUs, like `sm_90`, `9.0` or `gfx942`."
+    )
+    driver: str | None = key(scalar("version", values.parse_oldest_driver), None, "The oldest NVIDIA driver.")
+
+
+class Bandwidth(Section):
+    memory: float | None = key(RATE, None, "The floor for a device's own memory.")
+    host: float | None = key(RATE, None, "The floor for copies to and from the host.")
+    peer: float | None = key(RATE, None, "The floor for copies between two devices.")
+    collective: float | None = key(RATE, None, "The floor for the bus bandwidth of collectives.")
+
+
+class Expect(Section):
+    gpus: Amount | None = key(WANTED_COUNT, None, "The number of usable GPUs; a bare count is exact.")
+    gpu_name: Names | None = key(scalar("glob", Names), None, "The name of every GPU, in any letter case.")
+    gpu_memory: Amount | None = key(WANTED_SIZE, None, "The memory of every GPU; a bare size is a minimum.")
+    driver: Versions | None = key(VERSIONS, None, "The GPU driver.")
+    python: Versions | None = key(VERSIONS, None, "The target's Python.")
+    shm: Amount | None = key(WANTED_SIZE, None, "The size of `/dev/shm`; a bare size is a minimum.")
+    cuda: Versions | None = key(VERSIONS, None, "The CUDA of each GPU framework; never the driver's.")
+    cudnn: Versions | None = key(VERSIONS, None, "The cuDNN of each GPU framework.")
+    nccl: Versions | None = key(VERSIONS, None, "The NCCL of each GPU framework.")
+    rocm: Versions | None = key(VERSIONS, None, "The ROCm of each GPU framework.")
+    packages: tuple[Requirement, ...] = key(
+        listed(scalar("requirement", values.parse_package)), [], 'Packages that must import: `"torch>=2.4"`.'
+    )
+    imports: tuple[str, ...] = key(
+        names(scalar("module", values.parse_module)), [], "Modules that must import."
+    )
+    bandwidth: Bandwidth = key(Bandwidth, {}, "Floors for the measured rates.")
+
+
+class Target(Section):
+    """One place to validate, with everything that is asked of it."""
+
+    name: str
+    accelerator: str = key(
+        choice(*ACCELERATORS, aliases={"nvidia": "cuda", "amd": "rocm"}),
+        ...,
+        "What must compute. `gpu` is either vendor; `auto` is the GPUs that are present, or else the CPU.",
+    )
+    hardware: bool = key(BOOLEAN, True, "`false` judges the image alone, on a machine with no GPU.")
+    frameworks: tuple[str, ...] | None = key(
+        names(choice(*FRAMEWORKS, aliases={"pytorch": "torch", "tf": "tensorflow"})),
+        None,
+        "The frameworks that must reach the accelerator; `[]` for none. Without it, those that are installed.",
+    )
+    level: str = key(choice(*LEVELS), "quick", "How much to check.")
+    suites: tuple[str, ...] | None = key(names(choice(*SUITES)), None, "Suites by name, instead of `level`.")
+    duration: float = key(DURATION, "10m", "How long `stress` runs. It is added to both deadlines.")
+    timeout: float = key(DURATION, "10m", "The deadline of the whole target, pull and build aside.")
+    check_timeout: float = key(DURATION, "2m", "The deadline of one check, or one import.")
+    python: str | None = key(
+        TEXT, None, "The interpreter. In an image or behind a launcher it is found there."
+    )
+    env: dict[str, str] = key(VARIABLES, {}, "Variables for the target. Their values reach no report.")
+    image: str | None = key(IMAGE, None, "Run in this image.")
+    pull: Literal["always", "missing", "never"] = key(
+        choice("always", "missing", "never"), "missing", "When to pull the image."
+    )
+    build: Build | None = key(Build, None, "Build an image and run in it. A plain path is its `context`.")
+    docker: Docker = key(Docker, {}, "How the container is started.")
+    launcher: tuple[str, ...] = key(WORDS, [], "Run behind this command, such as `[ssh, node1]`.")
+    slurm: Slurm | None = key(Slurm, None, "Run on Slurm nodes. A plain value is its `nodes`.")
+    runs_on: tuple[str, ...] = key(listed(TEXT), [], "The runner's labels, for `plan --format github`.")
+    pytest: Pytest | None = key(Pytest, None, "Your own tests. A plain list is its `paths`.")
+    supports: Supports = key(Supports, {}, "What the image must be able to run on.")
+    expect: Expect = key(Expect, {}, "What must be true of the target, whatever the suites.")
+
+    @property
+    def selected_suites(self) -> tuple[str, ...]:
+        chosen = LEVELS[self.level] if self.suites is None else self.suites
+        return (*chosen, "pytest") if self.pytest and "pytest" not in chosen else chosen
+
+
+class Waiver(Section):
+    """A known fault that does not fail the run."""
+
+    cause: str | None = key(TEXT, None, "The cause to waive, as a glob.")
+    check: str | None = key(TEXT, None, "The checks to waive, as a glob; instead of `cause`.")
+    target: str = key(TEXT, "*", "The targets that it applies to, as a glob.")
+    reason: str = key(TEXT, ..., "Why this is acceptable. Every report shows it.")
+    until: date | None = key(DATE, None, "Its last day, in UTC. After that it waives nothing.")
+
+
+class Matrix(NamedTuple):
+    targets: tuple[Target, ...]
+    waivers: tuple[Waiver, ...] = ()
