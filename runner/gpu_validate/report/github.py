@@ -1,0 +1,51 @@
+"""Annotations for GitHub Actions."""
+
+from gpu_validate.report import fleet, text, words
+from gpu_validate.report.model import Report
+
+SHOWN = 10  # of each kind, in one step; GitHub drops the rest
+CHARACTERS = 4096
+
+
+def annotations(report: Report) -> list[str]:
+    """Workflow commands, a line each: an error for each cause, and a warning for each warning."""
+    analysis = fleet.analyse(report)
+    targets = {target.name: target for target in report.targets}
+
+    def described(group: fleet.CauseGroup) -> tuple[str, str]:
+        exercised = words.exercised(*(targets[name] for name in group.targets))
+        rows = words.rows([*words.advice(group.cause), ("on", group.variants()), ("exercised", [exercised])])
+        return f"{fleet.names(group.targets)}: {group.cause.id}", "\n".join([words.cause(group.cause), *rows])
+
+    errors = [described(group) for group in analysis.causes]
+    for target in report.targets:
+        if target.verdict != "passed" and not target.causes:
+            failures = [f"{check.id}: {words.reason(check)}" for check in words.broken(target)]
+            rows = words.rows([("failed", words.some(failures, 5)), ("exercised", [words.exercised(target)])])
+            errors.append((f"{target.name}: {target.verdict}", "\n".join([words.outcome(target), *rows])))
+    if problem := words.run_problem(report):
+        errors.append((f"gpu-validate: {report.verdict}", problem))
+    return [
+        *_commands("error", errors),
+        *_commands("warning", [described(group) for group in analysis.warnings]),
+        *_commands(
+            "notice", [(f"{fleet.names(who)}: waiver", said) for said, who in analysis.waivers.items()]
+        ),
+    ]
+
+
+def _commands(kind: str, notes: list[tuple[str, str]]) -> list[str]:
+    if len(notes) > SHOWN:
+        rest = [title for title, _ in notes[SHOWN - 1 :]]
+        notes = [*notes[: SHOWN - 1], (f"{len(rest):,} more in the job summary", "\n".join(rest))]
+    return [_command(kind, title, message) for title, message in notes]
+
+
+def _command(kind: str, title: str, message: str) -> str:
+    title = _escape(text.one_line(title, 200)).replace(":", "%3A").replace(",", "%2C")
+    # The runner prints the message in the log, line by line, so it is disarmed as well as escaped.
+    return f"::{kind} title={title}::{_escape(text.clip(text.sanitise(message), CHARACTERS))}"
+
+
+def _escape(printable: str) -> str:
+    return printable.replace("%", "%25").replace("\n", "%0A")

@@ -1,0 +1,178 @@
+"""junit.xml. The junit-xml library builds each suite; what goes in is cleaned, and what comes out adjusted."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from xml.etree import ElementTree
+
+from junit_xml import TestCase, TestSuite
+
+from gpu_validate.report import text, words
+from gpu_validate.report.model import Check, Report, Status, TargetReport
+
+LIMIT = 28_000_000  # bytes; GitLab takes 30 MB
+UNFOLDED_CHECKS = 50_000
+
+
+@dataclass(frozen=True)
+class _Detail:
+    """How much is written. Beyond `listed` checks of one status in a suite, one case stands for them all."""
+
+    listed: dict[Status, float]
+    characters: int
+    facts: bool
+
+
+_FULL = _Detail(dict.fromkeys(words.WORST_FIRST, math.inf), 32_000, facts=True)
+_FOLDED = _Detail({"failed": 20, "error": 20, "waived": 20}, 4_000, facts=False)
+_LEAST = _Detail({}, 400, facts=False)
+
+
+def render(report: Report, limit: int = LIMIT) -> str:
+    """The most detailed file that fits in `limit` bytes, or else the least detailed."""
+    few = sum(len(target.checks) for target in report.targets) <= UNFOLDED_CHECKS
+    for detail in [_FULL, _FOLDED] if few else [_FOLDED]:
+        document = _Writer(detail).document(report)
+        if len(document.encode()) <= limit:
+            return document
+    return _Writer(_LEAST).document(report)
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds if 0 < seconds < 1e9 else 0:.3f}"
+
+
+def _flatten(name: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        value = dict(enumerate(value))
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _flatten(f"{name}.{key}", inner)
+    elif value is not None:
+        yield name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _properties(target: TargetReport, facts: bool) -> dict[str, str]:
+    image = target.image
+    tree = {
+        "verdict": target.verdict,
+        "accelerator": target.accelerator,
+        "exercised": words.exercised(target),
+        "node": target.node,
+        "python": target.python,
+        "image": image and {"name": image.name, "id": image.id, "digest": image.digest},
+        "versions": target.versions,
+        "warning": dict(enumerate(map(words.cause, target.warnings))),
+        "waiver": dict(enumerate(map(words.waiver, target.waivers))),
+        "facts": target.facts if facts else None,
+    }
+    pairs = (pair for name, value in tree.items() for pair in _flatten(name, value))
+    return {text.one_line(name): text.clip(text.printable(value), 4_000) for name, value in pairs}
+
+
+@dataclass
+class _Writer:
+    detail: _Detail
+    seen: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def document(self, report: Report) -> str:
+        suites = [suite for target in report.targets for suite in self.target(target)]
+        if problem := words.run_problem(report):
+            case = self.case("gpu-validate", "run", "error", problem, words.exercised(*report.targets))
+            suites.append(TestSuite("gpu-validate", [case]))
+        root = ElementTree.Element("testsuites", name="gpu-validate")
+        for suite in suites:
+            element = suite.build_xml_doc()
+            del element.attrib["disabled"]  # Jenkins' schema rejects it
+            seconds = [_time(case.elapsed_sec) for case in suite.test_cases]
+            element.set("time", _time(sum(map(float, seconds))))
+            for case, spent in zip(element.iterfind("testcase"), seconds, strict=True):
+                case.set("time", spent)
+            root.append(element)
+        for total in ("tests", "failures", "errors"):
+            root.set(total, str(sum(int(element.attrib[total]) for element in root)))
+        root.set("time", _time(sum(float(element.attrib["time"]) for element in root)))
+        ElementTree.indent(root)
+        return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+    def target(self, target: TargetReport) -> list[TestSuite]:
+        name = text.one_line(target.name, 200)
+        suites = []
+        if cases := list(self.causes(target, f"{name}.causes")):
+            suites.append(TestSuite(f"{name}.causes", cases))
+        for suite, checks in words.by_suite(target.checks).items():
+            classname = f"{name}.{text.one_line(suite, 200)}"
+            suites.append(TestSuite(classname, list(self.checks(target, classname, checks))))
+        suites = suites or [TestSuite(name)]
+        suites[0].properties = _properties(target, self.detail.facts)
+        notes = [
+            f"exercised {words.exercised(target)}",
+            *(f"warning {words.explained(warning)}" for warning in target.warnings),
+            *(f"waiver {words.waiver(waiver)}" for waiver in target.waivers),
+        ]
+        suites[0].stdout = self.body(*notes)
+        return suites
+
+    def causes(self, target: TargetReport, classname: str) -> Iterator[TestCase]:
+        """A case for each cause that no failing check carries, so that a target that did not pass is red."""
+        if target.verdict == "passed":
+            return
+        status: Status = "failed" if target.verdict == "failed" else "error"
+        failing = words.broken(target)
+        carried = {check.cause for check in failing}
+        for cause in target.causes:
+            if cause.id not in carried:
+                yield self.case(
+                    classname, cause.id, status, words.cause(cause), *words.rows(words.advice(cause))
+                )
+        if not failing and not target.causes:
+            yield self.case(classname, "verdict", status, f"{target.verdict}: {words.outcome(target)}")
+
+    def checks(self, target: TargetReport, classname: str, checks: list[Check]) -> Iterator[TestCase]:
+        counts = words.tally(checks)
+        folded = [status for status, number in counts.items() if number > self.detail.listed.get(status, 1)]
+        for check in checks:
+            if check.status not in folded:
+                yield self.check(target, classname, check.id, [check])
+        for status in folded:
+            alike = [check for check in checks if check.status == status]
+            yield self.check(target, classname, f"{status} checks", alike)
+
+    def check(self, target: TargetReport, classname: str, name: str, alike: list[Check]) -> TestCase:
+        """The case for one check, or for several of one status."""
+        first = alike[0]
+        message, more = words.reason(first), [words.metrics(first), first.detail]
+        if len(alike) > 1:
+            example = f", such as {first.id}: {message}" if message else ""
+            message, more = f"{len(alike):,} checks{example}", []
+        if first.status in words.BROKEN:
+            named = {check.cause for check in alike}
+            more += [words.explained(cause) for cause in target.causes if cause.id in named]
+        elif first.status in ("blocked", "waived") and not message.startswith(first.status):
+            message = f"{first.status}: {message}"
+        case = self.case(classname, name, first.status, message, *more)
+        case.elapsed_sec = sum([check.seconds for check in alike])
+        return case
+
+    def case(self, classname: str, name: str, status: Status, message: str, *more: str) -> TestCase:
+        name = text.one_line(name, 500) or "unnamed"
+        while self.seen[classname, name]:  # GitLab drops a case whose names it has seen
+            self.seen[classname, name] += 1
+            name = f"{name} ({self.seen[classname, name]})"
+        self.seen[classname, name] = 1
+        case = TestCase(name, classname, elapsed_sec=0.0)
+        body = self.body(message, *more)
+        if status == "passed":
+            case.stdout = body
+            return case
+        add = {"failed": case.add_failure_info, "error": case.add_error_info}.get(
+            status, case.add_skipped_info
+        )
+        # The library writes a failure with no text as a pass.
+        add(text.one_line(message, min(self.detail.characters, 1000)) or status, body or status)
+        return case
+
+    def body(self, *parts: str) -> str:
+        return text.clip(text.printable("\n".join(filter(None, parts))), self.detail.characters).strip()

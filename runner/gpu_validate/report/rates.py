@@ -1,0 +1,47 @@
+"""The rates that checks measured, picked out for charts and comparisons."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from gpu_validate.report.model import Check, TargetReport
+
+_DEVICE = re.compile(r"cpu|[a-z]+:\d+")
+
+
+@dataclass(slots=True)
+class Rate:
+    """One reading. `measure` is the check's id without its devices, and `peer` is where a copy went."""
+
+    measure: str
+    value: float
+    unit: str
+    floor: float | None
+    peer: str | None
+    check: Check
+
+
+def split_id(check_id: str) -> tuple[str, list[str]]:
+    """`bandwidth.peer[native,cuda:0,cuda:1]` is `bandwidth.peer[native]` on two devices."""
+    name, _, rest = check_id.partition("[")
+    labels = rest.removesuffix("]").split(",") if rest else []
+    devices = [label for label in labels if _DEVICE.fullmatch(label)]
+    others = [label for label in labels if label not in devices]
+    return (f"{name}[{','.join(others)}]" if others else name), devices
+
+
+def _finite(check: Check, name: str) -> float | None:
+    metric = check.metrics.get(name)
+    return metric.value if metric and math.isfinite(metric.value) else None
+
+
+def rates(target: TargetReport) -> dict[str, list[Rate]]:
+    """A target's readings, by measure, in the order of its checks."""
+    found: dict[str, list[Rate]] = {}
+    for check in target.checks:
+        if check.metrics and (value := _finite(check, "rate")) is not None:
+            measure, devices = split_id(check.id)
+            peer = devices[-1] if len(devices) > 1 else None
+            rate = Rate(measure, value, check.metrics["rate"].unit, _finite(check, "floor"), peer, check)
+            found.setdefault(measure, []).append(rate)
+    return found

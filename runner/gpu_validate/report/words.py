@@ -1,0 +1,185 @@
+"""The phrases that every format shares, so that they all say the same. Each writer escapes them its own way."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import get_args
+
+from gpu_validate.report.model import AppliedWaiver, Cause, Check, Gpu, Report, Status, TargetReport, Verdict
+from gpu_validate.report.rates import rates
+
+NO_GPU = "no GPU was exercised"
+BROKEN: tuple[Status, ...] = ("failed", "error")
+WORST_FIRST: tuple[Status, ...] = ("failed", "error", "blocked", "waived", "passed", "skipped")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def figure(value: float) -> str:
+    """Three significant digits, or all the whole ones."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def some(items: Sequence[str], limit: int) -> list[str]:
+    """At most `limit` items; the last one counts those left out."""
+    if len(items) <= limit:
+        return list(items)
+    return [*items[: limit - 1], f"and {len(items) - limit + 1:,} more"]
+
+
+def by_suite(checks: Iterable[Check]) -> dict[str, list[Check]]:
+    suites: dict[str, list[Check]] = {}
+    for suite, run in groupby(checks, lambda check: check.suite):
+        suites.setdefault(suite, []).extend(run)
+    return suites
+
+
+def tally(checks: Iterable[Check]) -> dict[Status, int]:
+    """How many checks have each status, worst first."""
+    counts = Counter([check.status for check in checks])
+    return {status: counts[status] for status in WORST_FIRST if counts[status]}
+
+
+def statuses(counts: dict[Status, int]) -> str:
+    """`2 failed, 1 error, 40 passed`."""
+    return ", ".join(count(n, "error") if s == "error" else f"{n:,} {s}" for s, n in counts.items())
+
+
+def broken(target: TargetReport) -> list[Check]:
+    return [check for check in target.checks if check.status in BROKEN]
+
+
+def outcome(target: TargetReport) -> str:
+    """`1 cause, 6 checks blocked`, or `148 checks passed, 2 skipped`."""
+    counts = tally(target.checks)
+    if target.verdict == "passed":
+        shown = [(status, counts.get(status, 0)) for status in ("passed", "skipped", "waived")]
+    else:
+        failed = sum(counts.get(status, 0) for status in BROKEN)
+        shown = [("failed", failed), ("blocked", counts.get("blocked", 0))]
+    parts = [count(len(target.causes), "cause")] if target.causes else []
+    for index, (status, number) in enumerate(pair for pair in shown if pair[1]):
+        parts.append(f"{number:,} {status}" if index else f"{count(number, 'check')} {status}")
+    return ", ".join(parts) or ("no cause was named" if target.checks else "no check ran")
+
+
+def run_outcome(report: Report) -> str:
+    """`3 targets: 1 failed, 2 passed`."""
+    counts = Counter(target.verdict for target in report.targets)
+    parts = [f"{counts[verdict]:,} {verdict}" for verdict in get_args(Verdict) if counts[verdict]]
+    return count(len(report.targets), "target") + (f" ({', '.join(parts)})" if parts else "")
+
+
+def run_problem(report: Report) -> str | None:
+    """Why the run did not pass, where its targets do not say so."""
+    if report.signal:
+        return f"the run was interrupted by signal {report.signal}; this is what had finished"
+    if report.verdict == "passed" or any(target.verdict != "passed" for target in report.targets):
+        return None
+    if not report.targets:
+        return "no target ran"
+    return "every target listed passed, but the run, or one merged into it, was cut short or did not pass"
+
+
+def exercised(*targets: TargetReport) -> str:
+    """The devices that computed, on any of the targets."""
+    devices = ", ".join(dict.fromkeys(device for target in targets for device in target.devices))
+    without = sum(not target.exercised_gpus for target in targets)
+    if without == len(targets):
+        alone = targets and not any(target.hardware for target in targets)
+        return f"{devices or 'nothing'}; {NO_GPU}" + (" (hardware: false)" if alone else "")
+    return devices + (f"; {NO_GPU} on {count(without, 'target')}" if without else "")
+
+
+def _gpu(gpu: Gpu) -> str:
+    traits = [gpu.arch, gpu.memory and f"{gpu.memory / 2**30:.1f} GiB"]
+    return gpu.model + (f" ({', '.join(trait for trait in traits if trait)})" if any(traits) else "")
+
+
+def _suite(name: str, checks: list[Check]) -> str:
+    others = tally(checks)
+    passed = others.pop("passed", 0)
+    return f"{name} {passed:,}" + (f" (+{statuses(others)})" if others else "")
+
+
+def headline_rates(target: TargetReport) -> list[str]:
+    """Each measure, from its slowest device to its fastest."""
+    found = []
+    for measure, readings in rates(target).items():
+        values = [rate.value for rate in readings]
+        span = "-".join(dict.fromkeys([figure(min(values)), figure(max(values))]))
+        found.append(
+            f"{measure.replace('[native]', '').removeprefix('bandwidth.')} {span} {readings[0].unit}"
+        )
+    return found
+
+
+def overview(target: TargetReport) -> dict[str, list[str]]:
+    """What was tested, and with what result, as labelled lists. Empty ones are left out."""
+    image = target.image
+    rows = {
+        "node": [target.node],
+        "image": [image.name, f"id {image.id}", image.digest and f"digest {image.digest}"] if image else [],
+        "python": [target.python],
+        "versions": [f"{name} {version}" for name, version in target.versions.items()],
+        "gpus": [f"{number} x {kind}" for kind, number in Counter(map(_gpu, target.gpus)).items()],
+        "exercised": [exercised(target)],
+        "passed": [_suite(name, checks) for name, checks in by_suite(target.checks).items()],
+        "rates": headline_rates(target),
+    }
+    return {label: items for label, row in rows.items() if (items := [item for item in row if item])}
+
+
+def cause(found: Cause) -> str:
+    return f"{found.id} ({found.side}): {found.summary}"
+
+
+def advice(found: Cause) -> list[tuple[str, list[str]]]:
+    """The evidence and the fix, as labelled rows."""
+    rows = [
+        ("evidence", [line for line in found.evidence if line]),
+        ("fix", [found.fix] if found.fix else []),
+    ]
+    return [(label, lines) for label, lines in rows if lines]
+
+
+def rows(labelled: Iterable[tuple[str, Iterable[str]]], indent: int = 0) -> list[str]:
+    """Two columns: each label stands once, beside the first line of its texts."""
+    return [
+        f"{'':{indent}}{'' if number else label:<9} {line}".rstrip()
+        for label, texts in labelled
+        for number, line in enumerate(line for text in texts for line in text.splitlines())
+    ]
+
+
+def explained(found: Cause) -> str:
+    """A cause in full, as plain text."""
+    return "\n".join([cause(found), *rows(advice(found), indent=2)])
+
+
+def waiver(applied: AppliedWaiver) -> str:
+    """`flush-to-zero waived until 2027-02-01: fixed in the next base image`."""
+    until = f" until {applied.until}" if applied.until else ""
+    state = {
+        "used": f"waived{until}",
+        "unused": f"(unused, valid{until})" if until else "(unused)",
+        "expired": f"(expired after {applied.until})" if until else "(expired)",
+    }[applied.state]
+    return f"{' '.join(filter(None, [applied.cause, applied.check]))} {state}: {applied.reason}"
+
+
+def metrics(check: Check) -> str:
+    return ", ".join(f"{name} {figure(m.value)} {m.unit}".rstrip() for name, m in check.metrics.items())
+
+
+def reason(check: Check) -> str:
+    """What a check said, or else what stands behind its status."""
+    if check.message or check.status == "passed":
+        return check.message
+    return f"{check.status}: {check.cause}" if check.cause else check.status
