@@ -1,4 +1,4 @@
-"""The phrases that every format shares, so that they all say the same. Each writer escapes them its own way."""
+"""The phrases that every format shares, so that all say the same. Each writer escapes them its own way."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -20,6 +20,11 @@ def count(number: int, noun: str) -> str:
 def figure(value: float) -> str:
     """Three significant digits, or all the whole ones."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def span(values: Sequence[float]) -> str:
+    """`48.1-55.3`, or one figure where the ends read the same."""
+    return "-".join(dict.fromkeys([figure(min(values)), figure(max(values))]))
 
 
 def duration(seconds: float) -> str:
@@ -112,11 +117,8 @@ def headline_rates(target: TargetReport) -> list[str]:
     """Each measure, from its slowest device to its fastest."""
     found = []
     for measure, readings in rates(target).items():
-        values = [rate.value for rate in readings]
-        span = "-".join(dict.fromkeys([figure(min(values)), figure(max(values))]))
-        found.append(
-            f"{measure.replace('[native]', '').removeprefix('bandwidth.')} {span} {readings[0].unit}"
-        )
+        name = measure.removesuffix("[native]").removeprefix("bandwidth.")
+        found.append(f"{name} {span([rate.value for rate in readings])} {readings[0].unit}")
     return found
 
 

@@ -1,0 +1,109 @@
+"""report.html: one file that loads nothing. It is whole without its script, which only filters."""
+
+import base64
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+from markupsafe import Markup
+
+from gpu_validate.report import charts, fleet, text, words
+from gpu_validate.report.model import Check, Report, Status, TargetReport
+
+PAGE = Path(__file__).with_name("page")
+LISTED_CHECKS = 6_000  # with more, only checks that need attention are listed, and only so many
+CHARTED_TARGETS = 24
+
+
+@dataclass(slots=True)
+class Suite:
+    """One cell of the grid, and the table behind it."""
+
+    counts: dict[Status, int]
+    listed: list[Check]
+
+    @property
+    def worst(self) -> Status:
+        return next(iter(self.counts))
+
+    @property
+    def unlisted(self) -> int:
+        return sum(self.counts.values()) - len(self.listed)
+
+
+@dataclass(slots=True)
+class Section:
+    """One target on the page. Only a `full` one has its charts and facts."""
+
+    target: TargetReport
+    suites: dict[str, Suite]
+    full: bool
+    differs: bool
+
+    @property
+    def facts(self) -> str:
+        return text.clip(json.dumps(self.target.facts, indent=2, ensure_ascii=False), 200_000)
+
+
+def _sections(report: Report, analysis: fleet.Fleet) -> list[Section]:
+    """Those that need attention come first, so they get what room there is."""
+    odd = {name for difference in analysis.differences for name in difference.targets}
+    targets = sorted(report.targets, key=lambda target: (target.verdict == "passed", target.name not in odd))
+    fold = sum(len(target.checks) for target in targets) > LISTED_CHECKS
+    share = LISTED_CHECKS // max(
+        1, sum(target.verdict != "passed" or bool(target.waivers) for target in targets)
+    )
+    sections = []
+    for rank, target in enumerate(targets):
+        suites, room = {}, share
+        for name, checks in words.by_suite(target.checks).items():
+            listed = checks
+            if fold:
+                listed = [check for check in checks if check.status in (*words.BROKEN, "waived")][:room]
+                room -= len(listed)
+            listed = sorted(listed, key=lambda check: words.WORST_FIRST.index(check.status))
+            suites[name] = Suite(words.tally(checks), listed)
+        sections.append(Section(target, suites, rank < CHARTED_TARGETS, target.name in odd))
+    return sections
+
+
+def _printable(value: object) -> object:
+    return text.printable(value) if type(value) is str else value
+
+
+@cache
+def template() -> Template:
+    """Compiled once, with everything that it includes."""
+    environment = Environment(
+        loader=FileSystemLoader(PAGE),
+        autoescape=True,
+        finalize=_printable,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        optimized=False,
+    )
+    script = (PAGE / "filter.js").read_text("utf-8")
+    environment.globals.update(
+        charts=charts,
+        clip=text.clip,
+        names=fleet.names,
+        words=words,
+        style=Markup((PAGE / "style.css").read_text("utf-8")),
+        script=Markup(script),
+        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+    )
+    for part in ("charts.jinja", "target.jinja"):
+        environment.get_template(part)
+    return environment.get_template("report.jinja")
+
+
+def render(report: Report) -> str:
+    analysis = fleet.analyse(report)
+    sections = _sections(report, analysis)
+    columns = list(dict.fromkeys(name for section in sections for name in section.suites))
+    return template().render(report=report, fleet=analysis, sections=sections, columns=columns)
