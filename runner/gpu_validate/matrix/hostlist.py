@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby, product
 from math import prod
 
-MAX_NODES = 65_536
+from gpu_validate.matrix import limits
 
 _HOST = r"(?:[\w.-]|\[[0-9,-]+\])+"
 
@@ -46,8 +46,8 @@ def _numbers(ranges: str) -> list[str]:
 
 
 def _check_length(length: int) -> None:
-    if length > MAX_NODES:
-        raise ValueError(f"the list has more than {MAX_NODES} nodes; check its ranges")
+    if length > limits.NODES:
+        raise ValueError(f"the list has more than {limits.NODES} nodes; check its ranges")
 
 
 def _split(name: str) -> tuple[str, str]:

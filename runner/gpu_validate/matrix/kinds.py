@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from gpu_validate.matrix import expectations, units, values
 from gpu_validate.matrix.tree import Blank, Null, Text, Unresolved
+from gpu_validate_suites.levels import FRAMEWORKS
 
 Schema = dict[str, Any]
 SCALAR: Schema = {"type": ["string", "number", "boolean"]}
 EXPRESSION: Schema = {"type": "string", "pattern": r"\$\{\{"}
-MAX_TEXT = 4096
 
 
 class Mistakes(ValueError):
@@ -39,8 +39,8 @@ def _text_of(value: object, *, may_be_empty: bool = False) -> str:
     text = value if isinstance(value, Unresolved) else str(value).strip()
     if isinstance(value, Blank | Null) or not (text or may_be_empty):
         raise ValueError("has no value; write one, or remove it")
-    if len(text) > MAX_TEXT or "\0" in text:
-        raise ValueError(f"cannot hold a NUL, or more than {MAX_TEXT} characters")
+    if "\0" in text:
+        raise ValueError("cannot hold a NUL; remove it")
     return text
 
 
@@ -55,7 +55,7 @@ def choice(*choices: str, aliases: Mapping[str, str] | None = None) -> Kind:
 
 
 def _commas(text: str) -> list[str]:
-    return re.split(r"\s*[,;]\s*|\s+", text.strip(",; "))
+    return re.split(r"[\s,;]+", text.strip(",; "))
 
 
 def _words(text: str) -> list[str]:
@@ -73,8 +73,10 @@ def listed(item: Kind, split: Callable[[str], list[str]] = lambda text: [text], 
             raise ValueError("takes a list, not a mapping; write it like [a, b]")
         if isinstance(value, Blank):
             raise ValueError("has no value; write a list, which may be [], or remove it")
+        if isinstance(value, Unresolved):
+            return (item.read(value, folder),)
         if not isinstance(value, list | tuple):
-            value = [value] if isinstance(value, Unresolved) else split(_text_of(value))
+            value = split(_text_of(value))
         items, mistakes = [], []
         for entry in value:
             try:
@@ -87,7 +89,7 @@ def listed(item: Kind, split: Callable[[str], list[str]] = lambda text: [text], 
         return tuple(items)
 
     schema = {"anyOf": [{"type": "array", "items": item.schema}, SCALAR]}
-    return Kind(label or f"list of {item.label}", read, schema)
+    return Kind(label or f"list: {item.label}", read, schema)
 
 
 def names(item: Kind) -> Kind:
@@ -98,8 +100,6 @@ def names(item: Kind) -> Kind:
 
 def _read_variables(value: Any, _: Path) -> dict[str, str]:
     """These hold secrets. No message quotes a value, nor a name that may be the tail of one."""
-    if isinstance(value, Blank):
-        return {}
     if not isinstance(value, dict):
         raise ValueError("takes a mapping; write it like {NAME: value}")
     mistakes = []
@@ -112,6 +112,17 @@ def _read_variables(value: Any, _: Path) -> dict[str, str]:
     if mistakes:
         raise Mistakes(mistakes)
     return {str(name): str(text) for name, text in value.items()}
+
+
+def _read_frameworks(value: Any, folder: Path) -> Any:
+    words = value if isinstance(value, list | tuple) else [value]
+    return () if [str(word).lower() for word in words] == ["none"] else _FRAMEWORK_NAMES.read(value, folder)
+
+
+def _read_test_paths(value: Any, folder: Path) -> Any:
+    if not (paths := listed(PATH).read(value, folder)):
+        raise ValueError("lists no tests; name a file or a folder, or remove `pytest`")
+    return paths
 
 
 def _read_gpus(value: Any, folder: Path) -> Any:
@@ -132,6 +143,7 @@ def _read_nodes(value: Any, folder: Path) -> int | str:
 
 
 _SCALAR_OR_LIST: Schema = {"anyOf": [{"type": "array", "items": SCALAR}, SCALAR]}
+_FRAMEWORK_NAMES = names(choice(*FRAMEWORKS, aliases={"pytorch": "torch", "tf": "tensorflow"}))
 
 TEXT = scalar("text", str)
 ANY_TEXT = Kind("text", lambda value, _: str(_text_of(value, may_be_empty=True)), SCALAR)
@@ -155,3 +167,6 @@ NODES = Kind("count or node list", _read_nodes, _SCALAR_OR_LIST)
 VERSIONS = scalar("version or range", expectations.Versions.parse)
 WANTED_COUNT = scalar("count or range", expectations.wanted_count)
 WANTED_SIZE = scalar("size or range", expectations.wanted_size)
+LABELS = listed(TEXT, lambda text: text.split(","))
+FRAMEWORK_LIST = _FRAMEWORK_NAMES._replace(read=_read_frameworks)
+TEST_PATHS = listed(PATH)._replace(read=_read_test_paths)

@@ -12,12 +12,15 @@ from gpu_validate.matrix.kinds import (
     COUNT,
     DATE,
     DURATION,
+    FRAMEWORK_LIST,
     GPUS,
     IMAGE,
+    LABELS,
     NODES,
     PATH,
     RATE,
     SIZE,
+    TEST_PATHS,
     TEXT,
     VARIABLES,
     VERSIONS,
@@ -31,7 +34,7 @@ from gpu_validate.matrix.kinds import (
     scalar,
 )
 from gpu_validate.matrix.section import Section, key
-from gpu_validate_suites.levels import FRAMEWORKS, LEVELS, SUITES
+from gpu_validate_suites.levels import LEVELS, SUITES
 from gpu_validate_suites.requirements import Requirement
 
 ACCELERATORS = ("cuda", "rocm", "gpu", "cpu", "mps", "xpu", "mlu", "auto")
@@ -79,7 +82,7 @@ class Slurm(Section):
 class Pytest(Section):
     shorthand = "paths"
 
-    paths: tuple[Path, ...] = key(listed(PATH), ..., "Test files or folders.")
+    paths: tuple[Path, ...] = key(TEST_PATHS, ..., "Test files or folders.")
     args: tuple[str, ...] = key(WORDS, [], "More options for pytest.")
 
 
@@ -114,7 +117,9 @@ class Expect(Section):
     imports: tuple[str, ...] = key(
         names(scalar("module", values.parse_module)), [], "Modules that must import."
     )
-    bandwidth: Bandwidth = key(Bandwidth, {}, "Floors for the measured rates.")
+    bandwidth: Bandwidth = key(
+        Bandwidth, {}, "Floors for the measured rates. Each brings in the suite that measures it."
+    )
 
 
 class Target(Section):
@@ -128,9 +133,9 @@ class Target(Section):
     )
     hardware: bool = key(BOOLEAN, True, "`false` judges the image alone, on a machine with no GPU.")
     frameworks: tuple[str, ...] | None = key(
-        names(choice(*FRAMEWORKS, aliases={"pytorch": "torch", "tf": "tensorflow"})),
+        FRAMEWORK_LIST,
         None,
-        "The frameworks that must reach the accelerator; `[]` for none. Without it, those that are installed.",
+        "Those that must reach the accelerator; `[]` for none. Without it, those that are installed.",
     )
     level: str = key(choice(*LEVELS), "quick", "How much to check.")
     suites: tuple[str, ...] | None = key(names(choice(*SUITES)), None, "Suites by name, instead of `level`.")
@@ -149,15 +154,22 @@ class Target(Section):
     docker: Docker = key(Docker, {}, "How the container is started.")
     launcher: tuple[str, ...] = key(WORDS, [], "Run behind this command, such as `[ssh, node1]`.")
     slurm: Slurm | None = key(Slurm, None, "Run on Slurm nodes. A plain value is its `nodes`.")
-    runs_on: tuple[str, ...] = key(listed(TEXT), [], "The runner's labels, for `plan --format github`.")
+    runs_on: tuple[str, ...] = key(LABELS, [], "The runner's labels, for `plan --format github`.")
     pytest: Pytest | None = key(Pytest, None, "Your own tests. A plain list is its `paths`.")
     supports: Supports = key(Supports, {}, "What the image must be able to run on.")
     expect: Expect = key(Expect, {}, "What must be true of the target, whatever the suites.")
 
     @property
     def selected_suites(self) -> tuple[str, ...]:
+        """Those chosen, and those without which something that the target declares would go unchecked."""
         chosen = LEVELS[self.level] if self.suites is None else self.suites
-        return (*chosen, "pytest") if self.pytest and "pytest" not in chosen else chosen
+        floors = self.expect.bandwidth
+        needed = {
+            "bandwidth": self.hardware and (floors.memory or floors.host or floors.peer),
+            "collectives": self.hardware and floors.collective,
+            "pytest": self.pytest,
+        }
+        return (*chosen, *(suite for suite, need in needed.items() if need and suite not in chosen))
 
 
 class Waiver(Section):

@@ -19,12 +19,10 @@ class Key(NamedTuple):
 
 
 def key(kind: "Kind | type[Section]", default: Any, help: str) -> Any:
-    if default is ... or default is None:
-        field = Field(default)
-    elif isinstance(kind, Kind):
-        field = Field(kind.read(default, Path()))
-    else:
-        field = Field(kind.model_construct())
+    value: Any = default
+    if default is not ... and default is not None:
+        value = kind.read(default, Path()) if isinstance(kind, Kind) else kind.model_construct()
+    field = Field(value)
     field.metadata.append(Key(kind, default, help))
     return field
 
@@ -61,11 +59,13 @@ class Section(BaseModel):
     def _read(cls, value: Any, info: ValidationInfo) -> Any:
         declared = cls.declared.get(_dashed(info.field_name or ""))
         if declared is None:
-            return value
+            return str(value)
         kind = declared.kind
         if value is None and declared.default is not ...:
             raise PydanticUseDefault
         if not isinstance(kind, Kind):
+            if isinstance(value, Unresolved):
+                raise PydanticUseDefault
             if kind.shorthand and not isinstance(value, dict | kind):
                 value = {kind.shorthand: value}
             return kind.model_validate(value, context=info.context)

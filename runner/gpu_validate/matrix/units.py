@@ -2,6 +2,8 @@
 
 import re
 
+from gpu_validate.matrix import limits
+
 _NUMBER = r"([0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18})"
 _SECONDS = {
     **dict.fromkeys(("ms", "msec"), 0.001),
@@ -15,19 +17,17 @@ _BYTES = {"": 1, "b": 1} | {
     for power, prefix in enumerate("kmgt", 1)
     for suffix, base in (("", 1024), ("i", 1024), ("ib", 1024), ("b", 1000))
 }
-# Timers overflow at about 24 days on some systems, and `duration` is added to the deadlines.
-MAX_DAYS = 10
 
 
 def parse_seconds(text: str) -> float:
-    spelling = re.sub(r"([0-9.])$", r"\1s", text.lower()) if re.fullmatch(_NUMBER, text) else text.lower()
+    spelling = f"{text}s" if re.fullmatch(_NUMBER, text) else text.lower()
     part = rf"{_NUMBER}\s*([a-z]+)\s*"
     parts = re.findall(part, spelling) if re.fullmatch(f"(?:{part})+", spelling) else []
     if not parts or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError(f"{text!r} is not a duration; write it like 90s, 1m30s or 2h")
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
-    if not 0 < seconds <= MAX_DAYS * _SECONDS["d"]:
-        raise ValueError(f"{text!r} is out of range; write more than 0s and at most {MAX_DAYS}d")
+    if not 0 < seconds <= limits.DAYS * _SECONDS["d"]:
+        raise ValueError(f"{text!r} is out of range; write more than 0s and at most {limits.DAYS}d")
     return seconds
 
 

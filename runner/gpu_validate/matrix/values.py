@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import date
 from pathlib import Path
 
@@ -21,14 +21,17 @@ _IMAGE = (
 )
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """The likely word, or else all of them."""
+def closest(word: str, choices: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 
-    known = list(choices)
-    if close := get_close_matches(word.lower(), known, n=1, cutoff=0.7):
-        return f"did you mean {close[0]}?"
-    return "write one of " + ", ".join(known[:30]) + (", ..." if known[30:] else "")
+    return next(iter(get_close_matches(word.lower(), choices, n=1, cutoff=0.7)), None)
+
+
+def suggest(word: str, choices: Collection[str]) -> str:
+    """The likely word, or else what there is to choose from."""
+    if close := closest(word, choices):
+        return f"did you mean {close}?"
+    return "write one of " + ", ".join(list(choices)[:25]) + (", ..." if len(choices) > 25 else "")
 
 
 def one_of(choices: tuple[str, ...], aliases: Mapping[str, str]) -> Callable[[str], str]:
@@ -65,10 +68,9 @@ def parse_arch(text: str) -> str:
     word = text.lower()
     if amd := re.fullmatch(r"(gfx[0-9]{2,3}[0-9a-f])(?::\w+[+-])*", word):
         return amd[1]
-    if nvidia := re.fullmatch(r"(?:sm[-_ ]?)?([1-9][0-9]?)\.?([0-9])[af]?", word):
-        # A bare 12 is as likely to mean 12.0, and CUDA has long dropped 1.x and 2.x.
-        if int(nvidia[1]) >= 3:
-            return f"sm_{nvidia[1]}{nvidia[2]}"
+    # From 3.0 up, so that a bare 12, which may mean 12.0, is not taken for sm_12.
+    if nvidia := re.fullmatch(r"(?:sm[-_ ]?)?([3-9]|[1-9][0-9])\.?([0-9])[af]?", word):
+        return f"sm_{nvidia[1]}{nvidia[2]}"
     raise ValueError(f"{text!r} is not a GPU architecture; write it like sm_90, 9.0 or gfx942")
 
 

@@ -1,0 +1,54 @@
+"""Keys that are each well formed, and cannot hold together or on this host."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpu_validate.matrix.layers import CHOICES_OF_SUITES, PLACES, WITHOUT_ARCHS
+from gpu_validate.matrix.model import Target
+from gpu_validate.matrix.tree import Table
+
+# The dotted key that is at fault, and what to do.
+Contradiction = tuple[str, str]
+
+
+def among_keys(table: Table) -> Iterator[Contradiction]:
+    """These need no values, so they are reported beside whatever is wrong with those."""
+    for rivals in (PLACES, CHOICES_OF_SUITES):
+        written = [name for name in table if name in rivals and (table[name] or name == "suites")]
+        for name in written[1:]:
+            yield name, f"cannot be used with {written[0]}; keep one of them"
+    if "image" not in table and "build" not in table:
+        for name in ("docker", "pull"):
+            if table.get(name):
+                yield name, "applies to a container only; add `image` or `build`, or remove it"
+
+
+def among_values(target: Target) -> Iterator[Contradiction]:
+    if target.pytest is None and "pytest" in (target.suites or ()):
+        yield "suites", "pytest has no tests to run; give the target `pytest: [PATH]`"
+    if target.accelerator in WITHOUT_ARCHS and (target.supports.archs or target.supports.driver):
+        yield (
+            "supports",
+            f"is about CUDA and ROCm, not {target.accelerator}; remove it, or change accelerator",
+        )
+    foreign = {"cuda": "gfx", "rocm": "sm_"}.get(target.accelerator)
+    for arch in target.supports.archs:
+        if foreign and arch.startswith(foreign):
+            yield "supports.archs", f"{arch} is not a {target.accelerator} GPU; give it a target of its own"
+
+
+def missing_paths(target: Target, folder: Path) -> Iterator[Contradiction]:
+    """Only for a target that is about to run: another's files may be on another machine."""
+    paths = [("pytest.paths", path) for path in (target.pytest.paths if target.pytest else ())]
+    if target.build:
+        paths.append(("build.context", target.build.context))
+        paths += [("build.file", target.build.file)] if target.build.file else []
+    # Docker would make the folder, as root. One outside the project may be on the engine's own host.
+    mounted = (Path(volume.rpartition(":/")[0]) for volume in target.docker.volumes)
+    paths += [("docker.volumes", path) for path in mounted if path.is_relative_to(folder)]
+    for name, path in paths:
+        if name == "pytest.paths" and "::" in path.name:
+            yield name, "takes files and folders; pick tests with `args: [-k, NAME]`"
+        elif not os.path.exists(path):
+            yield name, f"{path} does not exist; write a path relative to this file"

@@ -1,0 +1,116 @@
+"""From a file and the command line's options to the targets that run."""
+
+import os
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from gpu_validate.matrix import contradictions
+from gpu_validate.matrix.document import Document, Draft
+from gpu_validate.matrix.expressions import Expressions
+from gpu_validate.matrix.flags import as_keys
+from gpu_validate.matrix.layers import layered
+from gpu_validate.matrix.model import Matrix, Target
+from gpu_validate.matrix.options import Options
+from gpu_validate.matrix.problems import Problems
+from gpu_validate.matrix.rows import as_items
+from gpu_validate.matrix.tree import Table, Text
+from gpu_validate.matrix.validate import report, validated
+from gpu_validate.matrix.values import host_path, suggest
+
+_NO_OPTIONS = Options()
+
+
+def load(
+    path: Path | None, options: Options = _NO_OPTIONS, environ: Mapping[str, str] | None = os.environ
+) -> Matrix:
+    """Raises UsageError with every mistake, in the targets that are not selected too.
+
+    With `environ=None` nothing is about to run: `${{ env.X }}` stays in text, a number that depends on it
+    has its default, and no path need exist.
+    """
+    problems = Problems(str(path))
+    folder = Path(os.path.abspath(path)).parent if path else Path.cwd()
+    if path is None:
+        name = (options.image or "local").strip()
+        drafts, waivers = [Draft(name, name, Table([("accelerator", Text("auto"))]))], None
+    else:
+        from gpu_validate.matrix.reader import read  # Brings in yaml.
+
+        document = Document(read(path, problems), folder, problems)
+        drafts, waivers = document.drafts(), document.waivers()
+
+    selected = _select(drafts, options.targets, problems)
+    expressions = Expressions(problems)
+    targets = []
+    for draft in drafts:
+        _target(draft, draft.keys, folder, problems)
+        if draft.name not in selected:
+            continue
+        keys = _overridden(draft, options, problems)
+        if environ is not None:
+            keys = expressions.with_environment(keys, environ)
+        if target := _target(draft, keys, folder, problems):
+            for key, message in () if environ is None else contradictions.missing_paths(target, folder):
+                report(keys, key, message, problems)
+            targets.append(_anchored(target, folder, Path.cwd() if options.python else folder))
+    problems.raise_any()
+    return Matrix(tuple(targets), waivers or ())
+
+
+def _select(drafts: list[Draft], patterns: tuple[str, ...], problems: Problems) -> set[str]:
+    selected = set() if patterns else {draft.name for draft in drafts}
+    for pattern in patterns:
+        exact = {draft.name for draft in drafts if pattern in (draft.name, draft.parent)}
+        matched = exact or {
+            draft.name
+            for draft in drafts
+            if fnmatchcase(draft.name, pattern) or fnmatchcase(draft.parent, pattern)
+        }
+        if drafts and not matched:
+            advice = suggest(
+                pattern, dict.fromkeys(name for draft in drafts for name in (draft.parent, draft.name))
+            )
+            problems.add(0, f"--target: {pattern!r} matches no target; {advice}")
+        selected |= matched
+    return selected
+
+
+def _overridden(draft: Draft, options: Options, problems: Problems) -> Table:
+    keys = draft.keys
+    expect = keys.get("expect")
+    flags = as_keys(options, as_items(expect.get("packages")) if isinstance(expect, Table) else [])
+    if options.image and (keys.get("launcher") or "slurm" in keys):
+        problems.add(
+            0, f"--image: {draft.parent!r} runs on another machine; pick other targets with --target"
+        )
+    if flags.get("pull") in ("always", "missing", "never") and not {"image", "build"} & {*keys, *flags}:
+        del flags["pull"]  # It is meant for the file's other targets.
+    return layered(keys, flags)
+
+
+def _target(draft: Draft, keys: Table, folder: Path, problems: Problems) -> Target | None:
+    named = Table([*keys.items(), ("name", Text(draft.name))], keys.line)
+    target = validated(Target, named, folder, problems, f"the target {draft.parent!r}")
+    for key, message in (
+        *contradictions.among_keys(keys),
+        *(contradictions.among_values(target) if target else ()),
+    ):
+        report(keys, key, message, problems)
+    return target
+
+
+def _anchored(target: Target, folder: Path, python_folder: Path) -> Target:
+    """Make absolute the program that the host starts. Slurm's nodes share the host's files."""
+    if target.launcher:
+        program, *arguments = target.launcher
+        return target.model_copy(update={"launcher": (_program(program, folder), *arguments)})
+    if target.python and not target.image and not target.build:
+        return target.model_copy(update={"python": _program(target.python, python_folder)})
+    return target
+
+
+def _program(text: str, folder: Path) -> str:
+    """A bare name is for PATH to find."""
+    return str(host_path(text, folder)) if re.search(r"[/\\]", text) and "${{" not in text else text
