@@ -51,9 +51,12 @@ class Curves:
         points = [point for line in self.lines.values() for point in line]
         self.start, self.end = min(time for time, _ in points), max(time for time, _ in points)
         low, high = min(value for _, value in points), max(value for _, value in points)
-        # A steady reading must look steady: the axis spans at least a tenth of the value.
-        margin = max((high - low) * 0.08, abs(high) * 0.05) or 1
-        self.low, self.high = (max(low - margin, 0) if low >= 0 else low - margin), high + margin
+        # The axis ends on round figures, and is wide enough for a steady reading to look steady.
+        spread = max(high - low, abs(high) / 10, 1e-6)
+        step = 10 ** math.floor(math.log10(spread))
+        middle = (low + high) / 2
+        self.low = step * math.floor(min(low, middle - spread / 2) / step + 1e-9)
+        self.high = step * math.ceil(max(high, middle + spread / 2) / step - 1e-9)
 
     def path(self, line: list[Point]) -> str:
         width, height = (self.end - self.start) or 1, self.high - self.low
@@ -92,7 +95,8 @@ def curves(target: TargetReport) -> list[Curves]:
     found: dict[tuple[str, str], dict[str, list[Point]]] = {}
     for check in target.checks:
         for name, points in (check.series or {}).items():
-            if line := [point for point in points if all(map(math.isfinite, point))]:
+            # NaN and the infinities cannot be drawn.
+            if line := [point for point in points if all(abs(number) < 1e30 for number in point)]:
                 found.setdefault((split_id(check.id)[0], name), {})[check.device or check.id] = line
     several = len({measure for measure, _ in found}) > 1
     return [

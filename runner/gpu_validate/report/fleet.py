@@ -28,8 +28,11 @@ class CauseGroup:
         return list(dict.fromkeys(name for name, _ in self.found))
 
     def variants(self, limit: int = 4) -> list[str]:
-        """Where the targets' summaries differ, each one with the targets that gave it."""
-        said = shared((cause.summary, name) for name, cause in self.found)
+        """Where the targets were not all told the same, each wording with its targets."""
+        said = shared(
+            (cause.summary + ("" if cause.fix == self.cause.fix else f"; fix: {cause.fix}"), name)
+            for name, cause in self.found
+        )
         lines = [f"{names(who)}: {summary}" for summary, who in said.items()]
         return words.some(lines, limit) if len(lines) > 1 else []
 
@@ -92,12 +95,12 @@ def shared(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 def _group(
     targets: list[TargetReport], causes: Callable[[TargetReport], list[Cause]], grouped: bool
 ) -> list[CauseGroup]:
-    """Root causes come first, then the most common. In a small run each cause is a group of its own."""
+    """Root causes come first, then the most common. In a small run only equal causes are joined."""
     groups: dict[Hashable, CauseGroup] = defaultdict(CauseGroup)
     roots = set()
     for target in targets:
         for rank, cause in enumerate(causes(target)):
-            groups[(cause.id, cause.side) if grouped else len(groups)].found.append((target.name, cause))
+            groups[(cause.id, cause.side) if grouped else repr(cause)].found.append((target.name, cause))
             if rank == 0:
                 roots.add(cause.id)
     if not grouped:
@@ -110,7 +113,7 @@ def _bad(targets: list[TargetReport]) -> dict[str, str]:
     bad = [target for target in targets if target.verdict != "passed"]
     lists = {
         "bad nodes": list(dict.fromkeys(target.node for target in bad if target.node)),
-        "bad targets": [target.name for target in bad if not target.node and len(targets) > 1],
+        "bad targets": [target.name for target in bad if not target.node and len(targets) > 2],
     }
     return {label: names(found) for label, found in lists.items() if found}
 
@@ -143,7 +146,7 @@ def _unlike(targets: list[TargetReport]) -> Iterator[Difference]:
 
 
 def _comparable(targets: list[TargetReport]) -> Iterable[list[tuple[str, Rate]]]:
-    """Readings of one measure on one model. Links and collectives depend on the wiring, so on the slot too."""
+    """Readings of one measure and model. A link or a collective is held against the same one elsewhere."""
     pools = defaultdict(list)
     for target in targets:
         models = {gpu.name: gpu.model for gpu in target.gpus}

@@ -20,8 +20,9 @@ def annotations(report: Report) -> list[str]:
     errors = [described(group) for group in analysis.causes]
     for target in report.targets:
         if target.verdict != "passed" and not target.causes:
-            failures = [f"{check.id}: {words.reason(check)}" for check in words.broken(target)]
-            rows = words.rows([("failed", words.some(failures, 5)), ("exercised", [words.exercised(target)])])
+            rows = words.rows(
+                [("failed", words.failures(target, 5)), ("exercised", [words.exercised(target)])]
+            )
             errors.append((f"{target.name}: {target.verdict}", "\n".join([words.outcome(target), *rows])))
     if problem := words.run_problem(report):
         errors.append((f"gpu-validate: {report.verdict}", problem))

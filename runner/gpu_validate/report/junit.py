@@ -1,4 +1,4 @@
-"""junit.xml. The junit-xml library builds each suite; what goes in is cleaned, and what comes out adjusted."""
+"""junit.xml. The junit-xml library builds each suite; its input is cleaned and its output adjusted."""
 
 import json
 import math

@@ -86,17 +86,16 @@ def _causes(heading: str, groups: list[fleet.CauseGroup]) -> Iterator[str]:
             ("" if number else f"\n### {heading}\n")
             + f"\n#### {_plain(cause.id)} ({cause.side}) on {_plain(fleet.names(group.targets))}\n"
             + (f"\n**Found:** {_plain(cause.summary)}\n" if cause.summary else "")
-            + "".join(_fenced(words.rows([row])) for row in [*words.advice(cause), ("on", group.variants())])
+            + _fenced(words.rows([*words.advice(cause), ("on", group.variants())]), 16_000)
         )
 
 
 def _target(target: TargetReport, unfold: bool) -> str:
     about = ([label, ", ".join(items)] for label, items in words.overview(target).items())
-    failures = [text.one_line(f"{check.id}: {words.reason(check)}", 300) for check in words.broken(target)]
     title = escape(text.one_line(f"{target.name}: {words.outcome(target)}"))
     return (
         f"\n<details{' open' if unfold else ''}><summary>{_MARKS[target.verdict]} {title}</summary>\n"
-        + _fenced(words.some(failures, CHECKS_SHOWN))
+        + _fenced(words.failures(target, CHECKS_SHOWN))
         + "".join(_table("", ["", ""], about))
         + "\n</details>\n"
     )

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from gpu_validate.report.model import Check, TargetReport
 
@@ -21,11 +22,12 @@ class Rate:
     check: Check
 
 
-def split_id(check_id: str) -> tuple[str, list[str]]:
+@lru_cache(maxsize=4096)  # every node of a fleet has the same ids
+def split_id(check_id: str) -> tuple[str, tuple[str, ...]]:
     """`bandwidth.peer[native,cuda:0,cuda:1]` is `bandwidth.peer[native]` on two devices."""
     name, _, rest = check_id.partition("[")
     labels = rest.removesuffix("]").split(",") if rest else []
-    devices = [label for label in labels if _DEVICE.fullmatch(label)]
+    devices = tuple(label for label in labels if _DEVICE.fullmatch(label))
     others = [label for label in labels if label not in devices]
     return (f"{name}[{','.join(others)}]" if others else name), devices
 

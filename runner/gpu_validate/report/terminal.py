@@ -21,10 +21,8 @@ def render(report: Report, *, out: Path | None = None, verbosity: int = 0, color
     analysis = fleet.analyse(report)
     shown = [target for target in report.targets if verbosity >= 0 or target.verdict != "passed"]
     if analysis.grouped and verbosity <= 0:
-        # A target with no cause belongs to no group.
-        shown = [target for target in shown if target.verdict != "passed" and not target.causes][
-            :CHECKS_SHOWN
-        ]
+        # A target that failed with no cause belongs to no group.
+        shown = [target for target in shown if target.verdict != "passed" and not target.causes]
     blocks = [list(screen.target(target)) for target in shown]
     if (len(report.targets) != 1 or words.run_problem(report)) and (
         verbosity >= 0 or report.verdict != "passed"
@@ -83,10 +81,7 @@ class _Screen:
         for cause in target.causes:
             yield from self.cause(cause)
         if self.verbosity == 0 or (self.verbosity < 0 and not target.causes):
-            failures = [
-                text.one_line(f"{check.id}: {words.reason(check)}", 200) for check in words.broken(target)
-            ]
-            yield from self.row("failed", words.some(failures, CHECKS_SHOWN), style=_RED)
+            yield from self.row("failed", words.failures(target, CHECKS_SHOWN), style=_RED)
         if self.verbosity < 0:
             yield from self.row("exercised", [words.exercised(target)])
             return
@@ -118,7 +113,7 @@ class _Screen:
         lines = []
         for label, items in words.overview(target).items():
             items = [text.one_line(item) for item in items]
-            lines += self.row(label, _wrap(items, 0 if label == "image" and lines_each > 1 else lines_each))
+            lines += self.row(label, [", ".join(items)] if label == "image" else _wrap(items, lines_each))
         return lines
 
     def checks(self, target: TargetReport) -> Iterator[str]:
@@ -133,6 +128,9 @@ class _Screen:
             yield f"  {problem}"
         if analysis.grouped:
             yield from self.groups(analysis.causes)
+        else:
+            found = fleet.shared((cause.id, one.name) for one in report.targets for cause in one.causes)
+            yield from self.row("causes", [f"{cause} on {fleet.names(who)}" for cause, who in found.items()])
         if self.verbosity >= 0:
             if analysis.grouped:
                 yield from self.groups(analysis.warnings, "warning ", _YELLOW)
@@ -140,12 +138,13 @@ class _Screen:
                 yield from self.row("waiver", waivers, style=_YELLOW)
                 passed = [target.name for target in report.targets if target.verdict == "passed"]
                 yield from self.row("passed", [fleet.names(passed)] if passed else [], style=_GREEN)
+                yield from self.row("gpus", words.gpus(*report.targets))
             odd = [f"{fleet.names(one.targets)}: {one.summary}" for one in analysis.differences]
             yield from self.row("differs", odd if self.verbosity else words.some(odd, 10), style=_YELLOW)
         yield from self.row("exercised", [words.exercised(*report.targets)])
         for label, listed in analysis.bad.items():
             # Never clipped: it is there to be pasted.
-            yield f"  {self.paint(label, _RED)} {text.printable(listed)}"
+            yield f"  {self.paint(label, _RED)} {text.one_line(listed, 10**6)}"
 
     def groups(self, groups: list[fleet.CauseGroup], prefix: str = "", style: str = _BOLD) -> Iterator[str]:
         for group in groups:

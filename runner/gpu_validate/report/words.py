@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import get_args
 
 from gpu_validate.report.model import AppliedWaiver, Cause, Check, Gpu, Report, Status, TargetReport, Verdict
 from gpu_validate.report.rates import rates
+from gpu_validate.report.text import one_line
 
 NO_GPU = "no GPU was exercised"
 BROKEN: tuple[Status, ...] = ("failed", "error")
@@ -60,6 +60,13 @@ def broken(target: TargetReport) -> list[Check]:
     return [check for check in target.checks if check.status in BROKEN]
 
 
+def failures(target: TargetReport, limit: int) -> list[str]:
+    """The first checks that failed, a short line each."""
+    found = broken(target)
+    lines = [one_line(f"{check.id}: {reason(check)}", 240) for check in found[:limit]]
+    return lines + ([f"and {len(found) - limit:,} more"] if len(found) > limit else [])
+
+
 def outcome(target: TargetReport) -> str:
     """`1 cause, 6 checks blocked`, or `148 checks passed, 2 skipped`."""
     counts = tally(target.checks)
@@ -75,9 +82,10 @@ def outcome(target: TargetReport) -> str:
 
 
 def run_outcome(report: Report) -> str:
-    """`3 targets: 1 failed, 2 passed`."""
+    """`3 targets (1 failed, 2 passed)`."""
+    verdicts: tuple[Verdict, ...] = ("failed", "incomplete", "passed")
     counts = Counter(target.verdict for target in report.targets)
-    parts = [f"{counts[verdict]:,} {verdict}" for verdict in get_args(Verdict) if counts[verdict]]
+    parts = [f"{counts[verdict]:,} {verdict}" for verdict in verdicts if counts[verdict]]
     return count(len(report.targets), "target") + (f" ({', '.join(parts)})" if parts else "")
 
 
@@ -107,6 +115,12 @@ def _gpu(gpu: Gpu) -> str:
     return gpu.model + (f" ({', '.join(trait for trait in traits if trait)})" if any(traits) else "")
 
 
+def gpus(*targets: TargetReport) -> list[str]:
+    """`8 x NVIDIA H100 80GB HBM3 (sm_90, 79.2 GiB)`, for each kind."""
+    kinds = Counter(_gpu(gpu) for target in targets for gpu in target.gpus)
+    return [f"{number:,} x {kind}" for kind, number in kinds.items()]
+
+
 def _suite(name: str, checks: list[Check]) -> str:
     others = tally(checks)
     passed = others.pop("passed", 0)
@@ -125,12 +139,12 @@ def headline_rates(target: TargetReport) -> list[str]:
 def overview(target: TargetReport) -> dict[str, list[str]]:
     """What was tested, and with what result, as labelled lists. Empty ones are left out."""
     image = target.image
-    rows = {
+    rows: dict[str, Sequence[str | None]] = {
         "node": [target.node],
         "image": [image.name, f"id {image.id}", image.digest and f"digest {image.digest}"] if image else [],
         "python": [target.python],
         "versions": [f"{name} {version}" for name, version in target.versions.items()],
-        "gpus": [f"{number} x {kind}" for kind, number in Counter(map(_gpu, target.gpus)).items()],
+        "gpus": gpus(target),
         "exercised": [exercised(target)],
         "passed": [_suite(name, checks) for name, checks in by_suite(target.checks).items()],
         "rates": headline_rates(target),
