@@ -55,7 +55,9 @@ def version_matches(wanted: str, actual: str | None) -> bool:
 
 
 def _clauses(text: str) -> list[tuple[str, str]]:
-    matches = [re.fullmatch(_CLAUSE, part.strip()) for part in text.split(",")]
+    # 12.x and 12.* are the bare 12.
+    spelling = re.sub(rf"^\s*([vV]?{_RELEASE})\.[xX*]\s*$", r"\1", text)
+    matches = [re.fullmatch(_CLAUSE, part.strip()) for part in spelling.split(",")]
     clauses = [(match[1], match[2]) for match in matches if match]
     bare_among_others = len(clauses) > 1 and not all(operator for operator, _ in clauses)
     if len(clauses) < len(matches) or bare_among_others or not all(_is_valid(*clause) for clause in clauses):

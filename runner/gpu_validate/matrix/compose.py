@@ -11,6 +11,7 @@ from gpu_validate.matrix.tree import Blank, Items, Node, Null, Table, Text
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD_TAG = r"tag:yaml.org,2002:(str|int|float|bool|null|timestamp|seq|map|merge)"
+_TOO_DEEP = f"nested more than {limits.DEPTH} deep; no key needs that"
 
 
 class NotYaml(Exception):
@@ -29,6 +30,8 @@ def compose(text: str, problems: Problems) -> Node | None:
         last = text.rstrip().count("\n") + 1
         lines = [min(mark.line + 1, last) for mark in (error.problem_mark, error.context_mark) if mark]
         message = re.sub(r"(, but (found|got)|(?<=character)) .*", "", error.problem or "")
+        if "nesting" in message:
+            problems.stop(lines[0], _TOO_DEEP)
         if "quoted scalar" in (error.context or ""):
             raise NotYaml(
                 "a quote is not closed, or has a stray \\ in it; use single quotes", lines[-1]
@@ -90,7 +93,7 @@ class _Composer:
         self._values += values
         self._deepest = max(self._deepest, depth)
         if depth > limits.DEPTH:
-            self._problems.stop(line, f"nested more than {limits.DEPTH} deep; no key needs that")
+            self._problems.stop(line, _TOO_DEEP)
         if self._values > limits.VALUES:
             self._problems.stop(
                 line, f"over {limits.VALUES} values, aliases included; use `defaults` instead"

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpu_validate.matrix.layers import CHOICES_OF_SUITES, PLACES, WITHOUT_ARCHS
+from gpu_validate.matrix.layers import CHOICES_OF_SUITES, PLACES, WITHOUT_ARCHS, chosen
 from gpu_validate.matrix.model import Target
 from gpu_validate.matrix.tree import Table
 
@@ -15,12 +15,13 @@ Contradiction = tuple[str, str]
 def among_keys(table: Table) -> Iterator[Contradiction]:
     """These need no values, so they are reported beside whatever is wrong with those."""
     for rivals in (PLACES, CHOICES_OF_SUITES):
-        written = [name for name in table if name in rivals and (table[name] or name == "suites")]
+        written = chosen(table, rivals)
         for name in written[1:]:
             yield name, f"cannot be used with {written[0]}; keep one of them"
     if "image" not in table and "build" not in table:
         for name in ("docker", "pull"):
-            if table.get(name):
+            # `--pull`, which has no line, is meant for the file's other targets.
+            if table.get(name) and table[name].line:
                 yield name, "applies to a container only; add `image` or `build`, or remove it"
 
 

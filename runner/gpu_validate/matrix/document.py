@@ -88,8 +88,11 @@ class Document:
         own.line = line
         matrix = merged(defaults, own).get("matrix")
         rows = [Row("", {})]
-        if matrix is not None:
-            rows = rows_of(as_table(matrix, "matrix", self._problems), self._problems)
+        if isinstance(matrix, Table):
+            rows = rows_of(matrix, self._problems)
+        elif matrix is not None:
+            self._problems.add(matrix.line, "matrix: takes a mapping; write it like {cuda: [12.6, 13.2]}")
+            return
         known = keys_of([row.values for row in rows])
         for row in rows:
             # The target first, so that a key which this row leaves empty falls back to `defaults`.

@@ -54,8 +54,11 @@ class Expressions:
         return self._table(table, lambda terms, line: _LATER)
 
     def _deferred(self, terms: list[str], line: int) -> Node:
+        """What is left for the environment to answer."""
         if any(term.lower().startswith("matrix.") for term in terms):
-            self._problems.add(line, "after env.X, || takes another env.X or 'text'; put matrix.X first")
+            self._problems.add(
+                line, "matrix.X is not known here; write it before env.X, and outside `matrix`"
+            )
             return _LATER
         return Unresolved("${{ " + " || ".join(terms) + " }}", line)
 
@@ -72,7 +75,9 @@ class Expressions:
             if value is None and f"{fold(name)}.{fold(step)}" not in known and step == path[0]:
                 self._problems.add(line, f"{term} is in no row of the matrix; check what follows {name}")
                 return _LATER
-        return None if isinstance(value, Blank | Null) else value
+        if value is None or isinstance(value, Blank | Null):
+            return None
+        return self._node(value, self._deferred)
 
     def _table(self, table: Table, look_up: _Lookup) -> Table:
         pairs = ((name, self._node(value, look_up)) for name, value in table.items())

@@ -7,11 +7,17 @@ CHOICES_OF_SUITES = ("level", "suites")
 WITHOUT_ARCHS = ("cpu", "mps", "xpu", "mlu")
 
 
+def chosen(table: Table, rivals: tuple[str, ...]) -> list[str]:
+    """Those of the rival keys that a table sets. `launcher: []` is no place to run."""
+    written = (name for name in table if name in rivals and not isinstance(table[name], Null))
+    return [name for name in written if table[name] or name != "launcher"]
+
+
 def layered(base: Table, over: Table) -> Table:
     """`over` on top of `base`, less what `base` says that no longer applies."""
     stale: set[str] = set()
     for rivals in (PLACES, CHOICES_OF_SUITES):
-        if any(name in over and not isinstance(over[name], Null) for name in rivals):
+        if chosen(over, rivals):
             stale.update(name for name in rivals if name not in over)
     result = merged(Table(((name, base[name]) for name in base if name not in stale), base.line), over)
 

@@ -9,4 +9,4 @@ TARGETS = 4096
 WORK = 500_000  # Values in all targets together; and rows times rules in one matrix.
 NODES = 65_536
 DAYS = 10  # Timers overflow at about 24 days on some systems, and `duration` is added to the deadlines.
-ERRORS_SHOWN = 50
+ERRORS = 50

@@ -85,8 +85,6 @@ def _overridden(draft: Draft, options: Options, problems: Problems) -> Table:
         problems.add(
             0, f"--image: {draft.parent!r} runs on another machine; pick other targets with --target"
         )
-    if flags.get("pull") in ("always", "missing", "never") and not {"image", "build"} & {*keys, *flags}:
-        del flags["pull"]  # It is meant for the file's other targets.
     return layered(keys, flags)
 
 

@@ -18,6 +18,8 @@ class Problems:
 
     def add(self, line: int, message: str) -> None:
         self._found[line, message] = None
+        if len(self._found) > limits.ERRORS:
+            raise self._error()
 
     def stop(self, line: int, message: str) -> NoReturn:
         """Report a problem that hides whatever is behind it, with those found so far."""
@@ -30,9 +32,9 @@ class Problems:
 
     def _error(self) -> UsageError:
         found = sorted(self._found, key=lambda problem: problem[0])
-        lines = [self._format(*problem) for problem in found[: limits.ERRORS_SHOWN]]
+        lines = [self._format(*problem) for problem in found[: limits.ERRORS]]
         if len(found) > len(lines):
-            lines.append(f"and {len(found) - len(lines)} more")
+            lines.append(f"and more; stopped after {limits.ERRORS}")
         return UsageError("\n".join(lines))
 
     def _format(self, line: int, message: str) -> str:

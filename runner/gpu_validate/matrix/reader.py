@@ -12,6 +12,12 @@ from gpu_validate.matrix.tree import Items, Node, Table
 
 _MOST_REPAIRS = 20
 _LONGEST_REPAIRED = 2000
+# No repair is tried for these: nobody can tell how deep a tab was meant to be.
+_SLIPS = {
+    r" *(- *)?\t": "has a tab where YAML needs spaces; indent with spaces",
+    r"[^#]*\xa0": "has a no-break space; write a plain one",
+    r"```": "has a Markdown fence; remove it",
+}
 _BLOCK_VALUE = r"""\s*(?:-\s+)*(?:[\w.-]+:\s+|-\s+)([^\s\[{"'&#].*?)(?:\s+#.*)?\s*"""
 _FLOW_PIECE = (
     r""""(?:\\.|[^"\\])*"|'[^']*'|\s\#.*|[\w.<-]+:(?=\s)|&\S+|-\s"""
@@ -26,7 +32,7 @@ def read(path: Path, problems: Problems) -> Node | None:
         try:
             document = compose("\n".join(lines), problems)
         except NotYaml as error:
-            _check_spaces(lines, error, problems)
+            _check_lines(lines, error, problems)
             repair = _repair(lines, error) if len(repairs) < _MOST_REPAIRS else None
             if repair is None:
                 _report(repairs, set(), problems)
@@ -58,13 +64,11 @@ def _texts(node: Node, *, secret: bool, in_variables: bool = False) -> Iterator[
         yield node
 
 
-def _check_spaces(lines: list[str], error: NotYaml, problems: Problems) -> None:
-    """No repair is tried for these: nobody can tell how deep a tab was meant to be."""
-    for pattern, name in ((r" *(- *)?\t", "a tab"), (r"[^#]*\xa0", "a no-break space")):
+def _check_lines(lines: list[str], error: NotYaml, problems: Problems) -> None:
+    for pattern, message in _SLIPS.items():
         found = [number for number, line in enumerate(lines, 1) if re.match(pattern, line)]
         if found and found[0] <= max(error.lines):
-            others = f" (and so do {len(found) - 1} more lines)" if found[1:] else ""
-            problems.stop(found[0], f"has {name} where YAML needs spaces{others}; write plain spaces")
+            problems.stop(found[0], message + (f" (on {len(found)} lines in all)" if found[1:] else ""))
 
 
 def _repair(lines: list[str], error: NotYaml) -> tuple[int, str] | None:

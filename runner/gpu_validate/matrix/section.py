@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 from pydantic_core import PydanticUseDefault
 
-from gpu_validate.matrix.kinds import Kind
+from gpu_validate.matrix.kinds import PATH, Kind
 from gpu_validate.matrix.tree import Unresolved
 
 
@@ -20,9 +20,10 @@ class Key(NamedTuple):
 
 def key(kind: "Kind | type[Section]", default: Any, help: str) -> Any:
     value: Any = default
-    if default is not ... and default is not None:
+    # A path is read when the file's folder is known.
+    if default is not ... and default is not None and kind is not PATH:
         value = kind.read(default, Path()) if isinstance(kind, Kind) else kind.model_construct()
-    field = Field(value)
+    field = Field(value, validate_default=kind is PATH and default is not None)
     field.metadata.append(Key(kind, default, help))
     return field
 

@@ -68,7 +68,7 @@ def _unknown(key: str, value: Node, known: Collection[str], prefix: str) -> str:
     homes = [home for home, name in _all_keys(Target, "") if fold(name) == fold(key)]
     if fold(key) in ("include", "exclude"):
         homes = ["matrix"]
-    if homes:
+    if homes and not closest(key, known, cutoff=0.9):
         advice = "it belongs under " + " or ".join(home or "a target" for home in homes)
     elif isinstance(value, Blank) and not closest(key, known):
         advice = "if it is the rest of a value with a comma, quote that value"

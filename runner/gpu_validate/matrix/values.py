@@ -21,10 +21,10 @@ _IMAGE = (
 )
 
 
-def closest(word: str, choices: Iterable[str]) -> str | None:
+def closest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
     from difflib import get_close_matches
 
-    return next(iter(get_close_matches(word.lower(), choices, n=1, cutoff=0.7)), None)
+    return next(iter(get_close_matches(word.lower(), choices, n=1, cutoff=cutoff)), None)
 
 
 def suggest(word: str, choices: Collection[str]) -> str:
@@ -69,7 +69,7 @@ def parse_arch(text: str) -> str:
     if amd := re.fullmatch(r"(gfx[0-9]{2,3}[0-9a-f])(?::\w+[+-])*", word):
         return amd[1]
     # From 3.0 up, so that a bare 12, which may mean 12.0, is not taken for sm_12.
-    if nvidia := re.fullmatch(r"(?:sm[-_ ]?)?([3-9]|[1-9][0-9])\.?([0-9])[af]?", word):
+    if nvidia := re.fullmatch(r"(?:sm[-_ ]?)?([3-9]|[1-9][0-9])\.?([0-9])[af]?(?:\+ptx)?", word):
         return f"sm_{nvidia[1]}{nvidia[2]}"
     raise ValueError(f"{text!r} is not a GPU architecture; write it like sm_90, 9.0 or gfx942")
 
