@@ -187,7 +187,7 @@ BEYOND_THE_LIMITS = {
     "4096 rows": f"targets: {{a: {{matrix: {{{axes(12, 10)}}}}}}}",
     "4096 targets": f"defaults: {{matrix: {{{axes(2, 50)}}}}}\ntargets: {{a: , b: , c: }}",
     "grows over": f"targets: {{a: {{matrix: {{k: {'x' * 30_000}}}, image: '{'${{ matrix.k }}' * 2000}'}}}}",
-    "too large once expanded": f"targets: {{a: {{matrix: {{{axes(2, 64)}}}, env: {{A: '${{{{{'x' * 30_000}'}}}}}}",
+    "too large once": f"targets: {{a: {{matrix: {{{axes(2, 64)}}}, env: {{A: {'x' * 30_000}}}}}}}",
 }
 
 

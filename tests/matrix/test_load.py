@@ -57,7 +57,8 @@ def test_mappings_merge_and_the_rest_is_replaced(project):
 
 def test_defaults_that_do_not_apply_are_not_inherited(project):
     targets = project.targets("""
-        defaults: {accelerator: cuda, image: a, pull: never, docker: {user: 5}, level: burn, supports: {archs: 9.0}}
+        defaults:
+          {accelerator: cuda, image: a, pull: never, docker: {user: 5}, level: burn, supports: {archs: 9.0}}
         targets:
           inherits: {launcher: []}
           built: {build: ., suites: finite}
