@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
@@ -30,14 +31,19 @@ _FOLDED = _Detail({"failed": 20, "error": 20, "waived": 20}, 4_000, facts=False)
 _LEAST = _Detail({}, 400, facts=False)
 
 
+class _TooLarge(Exception):
+    """The texts alone are over the limit, so the rest of this attempt can be spared."""
+
+
 def render(report: Report, limit: int = LIMIT) -> str:
     """The most detailed file that fits in `limit` bytes, or else the least detailed."""
     few = sum(len(target.checks) for target in report.targets) <= UNFOLDED_CHECKS
     for detail in [_FULL, _FOLDED] if few else [_FOLDED]:
-        document = _Writer(detail).document(report)
-        if len(document.encode()) <= limit:
-            return document
-    return _Writer(_LEAST).document(report)
+        with suppress(_TooLarge):
+            document = _Writer(detail, limit).document(report)
+            if len(document.encode()) <= limit:
+                return document
+    return _Writer(_LEAST, math.inf).document(report)
 
 
 def _time(seconds: float) -> str:
@@ -75,6 +81,7 @@ def _properties(target: TargetReport, facts: bool) -> dict[str, str]:
 @dataclass
 class _Writer:
     detail: _Detail
+    room: float
     seen: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def document(self, report: Report) -> str:
@@ -175,4 +182,8 @@ class _Writer:
         return case
 
     def body(self, *parts: str) -> str:
-        return text.clip(text.printable("\n".join(filter(None, parts))), self.detail.characters).strip()
+        body = text.clip(text.printable("\n".join(filter(None, parts))), self.detail.characters).strip()
+        self.room -= len(body)
+        if self.room < 0:
+            raise _TooLarge
+        return body

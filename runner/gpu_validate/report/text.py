@@ -19,7 +19,7 @@ def _spell_out(match: re.Match[str]) -> str:
 
 def printable(text: str) -> str:
     """Keep the lines, drop colour and cursor sequences, and spell out whatever else cannot be seen."""
-    if text.isprintable():
+    if text.replace("\n", "").isprintable():
         return text
     return _UNUSUAL.sub(_spell_out, _LINE_BREAK.sub("\n", _ESCAPE_SEQUENCE.sub("", text)))
 
