@@ -1,0 +1,88 @@
+"""Hold our kernels and a framework's against each other, on the framework's own memory.
+
+Both run in the device's primary context, in the framework's process, on the driver that it has mapped.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Callable, Iterator
+
+from gpu_validate_suites.arrays import DType
+from gpu_validate_suites.backends.base import Device, Predicate, Tensor
+from gpu_validate_suites.backends.native import floats
+from gpu_validate_suites.backends.native.buffers import Buffer
+from gpu_validate_suites.backends.native.context import Context
+from gpu_validate_suites.backends.native.hiprtc import CompileError
+from gpu_validate_suites.backends.native.libraries import LoadError
+from gpu_validate_suites.backends.native.startup import DRIVERS, start
+from gpu_validate_suites.outcomes import Skip
+from gpu_validate_suites.verify import expect_equal
+
+SIZE = 65_543  # several blocks, and a tail
+PREDICATES: tuple[Predicate, ...] = ("contains_nan", "contains_inf", "is_finite")
+
+AddressOf = Callable[[Tensor], int]
+
+
+def _data_ptr(tensor: Tensor) -> int:
+    return int(tensor.data_ptr())
+
+
+def our_fill_seen_by(device: Device, dtype: DType, address_of: AddressOf = _data_ptr) -> None:
+    """Our kernels write into a tensor of the framework's, which must find what they wrote."""
+    context = _context_of(device)
+    for index, bits, classes in _cases(dtype):
+        tensor = device.with_bits(
+            device.finite_values(SIZE, dtype), 1, dtype.quiet_nan
+        )  # for us to overwrite
+        device.wait()
+        data = Buffer(address_of(tensor), SIZE * dtype.itemsize)
+        floats.fill_finite(context, data, dtype)
+        floats.fill(context, data.part(index * dtype.itemsize, dtype.itemsize), dtype, bits)
+        context.wait()
+        for predicate in PREDICATES:
+            what = f"{predicate} of {_describe(device, dtype, classes)} that our kernel wrote"
+            expect_equal(
+                device.answer(device.scan(predicate, tensor)), floats.holds(predicate, classes), what
+            )
+
+
+def fill_seen_by_us(device: Device, dtype: DType, address_of: AddressOf = _data_ptr) -> None:
+    """The framework writes a tensor, and our kernels must find what it wrote."""
+    context = _context_of(device)
+    for index, bits, classes in _cases(dtype):
+        tensor = device.with_bits(device.finite_values(SIZE, dtype), index, bits)
+        device.wait()
+        found = floats.Scan(context, Buffer(address_of(tensor), SIZE * dtype.itemsize), dtype).classes()
+        what = f"our scan of {_describe(device, dtype, classes)} that {device.backend.name} wrote"
+        expect_equal(floats.CLASSES[found], floats.CLASSES[classes], what)
+    context.wait()
+
+
+def _cases(dtype: DType) -> Iterator[tuple[int, int, int]]:
+    yield 0, dtype.infinity - 1, 0
+    yield SIZE - 1, dtype.quiet_nan, floats.HAS_NAN
+    yield SIZE // 2, dtype.sign | dtype.infinity, floats.HAS_INF
+
+
+def _describe(device: Device, dtype: DType, classes: int) -> str:
+    return f"a {dtype} tensor on {device} with {floats.CLASSES[classes]}"
+
+
+def _context_of(device: Device) -> Context:
+    accelerator, _, index = device.name.partition(":")
+    if accelerator not in DRIVERS:
+        raise Skip(f"there are no native kernels for {accelerator}")
+    try:
+        context = _contexts(accelerator)[int(index)]
+        context.driver.code(context.facts.get("arch", ""))
+    except (LoadError, CompileError) as error:  # the native back end's own checks report it
+        raise Skip(f"the native kernels cannot be loaded: {error}") from None
+    return context
+
+
+@lru_cache(maxsize=None)
+def _contexts(accelerator: str) -> list[Context]:
+    """They last as long as the framework's own, so that the kernels are compiled once."""
+    return start(accelerator, lambda facts: None)

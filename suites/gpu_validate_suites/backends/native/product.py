@@ -1,0 +1,76 @@
+"""The load of a burn-in: one float32 matrix product, which must come out the same every time."""
+
+from __future__ import annotations
+
+import math
+
+from gpu_validate_suites.arrays import FLOAT32, Array
+from gpu_validate_suites.backends.native import floats
+from gpu_validate_suites.backends.native.buffers import POISON, Buffer
+from gpu_validate_suites.backends.native.context import Context
+from gpu_validate_suites.backends.native.patterns import Pattern, Tally, scramble
+from gpu_validate_suites.kernels import BLOCK
+from gpu_validate_suites.outcomes import Mismatch
+
+TILE = 128  # as in kernels.cu
+MOST_TILES_ACROSS = 64
+SAMPLES = 8  # elements that the host works out for itself
+
+
+class Product:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        each = context.free_memory() // 16  # four matrices, in a quarter of the memory
+        fits = math.isqrt(each // FLOAT32.itemsize) // TILE
+        wanted = max(2, context.facts["multiprocessors"] // 2)  # a small GPU must not be held for seconds
+        self._tiles_across = max(1, min(wanted, fits, MOST_TILES_ACROSS))
+        self.side = TILE * self._tiles_across
+        self.operations = 2 * self.side**3
+        self._seeds = (Pattern.fresh().seed, Pattern.fresh().seed)
+        self._operands = [self._operand(seed) for seed in self._seeds]
+        self._first, self._latest = self._matrix(), self._matrix()
+        self._turn = 0
+        self._multiply(self._first)
+        self._check_first()
+
+    def repeat(self, tally: Tally) -> None:
+        """Queue the product again, and its comparison with the first. That one has no NaN, so a NaN differs."""
+        self._context.set_bytes(self._latest, POISON)
+        self._multiply(self._latest)
+        tally.against(self._latest, self._first)
+
+    def _matrix(self) -> Buffer:
+        return self._context.allocate(self.side**2 * FLOAT32.itemsize)
+
+    def _operand(self, seed: int) -> Buffer:
+        matrix = self._matrix()
+        self._context.launch("fill_operand", self.side**2, matrix.address, self.side**2, seed)
+        return matrix
+
+    def _multiply(self, out: Buffer) -> None:
+        tiles = self._tiles_across**2
+        self._turn = (self._turn + 1) % tiles
+        left, right = (operand.address for operand in self._operands)
+        self._context.launch("multiply", tiles * BLOCK, left, right, self.side, self._turn, out.address)
+
+    def _check_first(self) -> None:
+        what = f"a matrix product on {self._context.name}"
+        if classes := floats.Scan(self._context, self._first, FLOAT32).classes():
+            raise Mismatch(f"{what} holds {floats.CLASSES[classes]}", operation="matmul")
+        tolerance = 32 * self.side * FLOAT32.epsilon  # some 60 standard deviations of the rounding error
+        for sample in range(SAMPLES):
+            index = scramble(sample) % self.side**2
+            columns = map(self._column, self._seeds, divmod(index, self.side))
+            wanted = math.fsum(a * b for a, b in zip(*columns))
+            element = self._first.part(index * FLOAT32.itemsize, FLOAT32.itemsize)
+            (got,) = Array(FLOAT32, (1,), self._context.read(element)).values()
+            if not abs(got - wanted) <= tolerance:
+                message = f"{what}, index {index}: got {got:.9g}, wanted {wanted:.9g} within {tolerance:.2g}"
+                raise Mismatch(message, operation="matmul", index=index)
+
+    def _column(self, seed: int, column: int) -> tuple[float, ...]:
+        """What `fill_operand` wrote there."""
+        indexes = range(column, self.side**2, self.side)
+        return Array.of_bits(
+            FLOAT32, [scramble(at + seed) & 0x807FFFFF | 0x3F800000 for at in indexes]
+        ).values()
