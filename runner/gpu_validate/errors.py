@@ -1,5 +1,9 @@
-"""The error that stands for exit code 2."""
+"""The errors that end a run without a verdict."""
 
 
 class UsageError(Exception):
-    """A bad option or file. Nothing ran; the message says what to change."""
+    """A bad option or file. Nothing ran; the message says what to change. Exit code 2."""
+
+
+class Unwritable(Exception):
+    """The reports could not be written, or old ones could not be removed. Exit code 3."""

@@ -40,12 +40,27 @@ class Planned(TypedDict):
     device: str | None
 
 
+def planned(id: str, backend: str | None = None, device: str | None = None) -> Planned:
+    return {"id": id, "suite": id.partition(".")[0], "backend": backend, "device": device}
+
+
 class Result(Planned, total=False):
     status: Literal["passed", "failed", "error", "skipped"]
     kind: str  # of a failure: a `Failed.kind`, or exception, crash or hang
     message: str
-    detail: str  # a traceback or stack, and what the worker printed
+    detail: str  # a traceback or stack
+    output: str  # the end of what the worker had printed: libraries often print a reason rather than raise it
     data: dict[str, Any]
     seconds: float
     metrics: dict[str, Metric]
     series: dict[str, list[tuple[float, float]]]
+
+
+class Job(TypedDict, total=False):
+    """What the agent asks of one worker."""
+
+    task: str  # a module of `tasks`
+    name: str  # the back end, package or module, or the key that a probe's facts go under
+    suites: list[str]
+    skip: list[str]  # checks that an earlier worker of this job finished, or died in
+    failures: list[Result]  # what the `evidence` task has to explain

@@ -35,5 +35,7 @@ class DriverError(Failed):
     kind = "driver"
 
     def __init__(self, call: str, code: int, name: str, detail: str = "") -> None:
-        super().__init__(f"{call} returned {name} ({code}) {detail}".rstrip(), call=call, code=code, name=name)
+        super().__init__(
+            f"{call} returned {name} ({code}) {detail}".rstrip(), call=call, code=code, name=name
+        )
         self.code = code

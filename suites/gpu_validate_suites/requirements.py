@@ -32,6 +32,10 @@ class Requirement(NamedTuple):
         return self.name + (" " if self.wanted[:1].isdigit() else "") + self.wanted
 
 
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
 def parse_requirement(text: str) -> Requirement:
     """Read `torch`, `torch>=2.4,<3` or `torch 2.4`. Raises ValueError, with what to write instead."""
     match = re.fullmatch(_REQUIREMENT, text.strip(), re.ASCII)

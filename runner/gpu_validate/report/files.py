@@ -8,16 +8,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from gpu_validate.errors import UsageError
+from gpu_validate.errors import Unwritable, UsageError
 from gpu_validate.report.model import Report
 
 # report.json is put in place last and removed first: whoever finds it finds the others.
 NAMES = ("report.json", "junit.xml", "summary.md", "report.html")
 LOCK_PATIENCE = 2.0  # seconds; a holder only renames four files
-
-
-class Unwritable(Exception):
-    """The reports could not be written, or old ones could not be removed."""
 
 
 def preload() -> None:

@@ -1,0 +1,3 @@
+from gpu_validate.cli import main
+
+main()

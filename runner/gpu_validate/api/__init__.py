@@ -1,0 +1,1 @@
+"""Whole jobs, from options to a report: what the commands and `validate` share."""

@@ -1,0 +1,86 @@
+"""`gpu-validate run` as a function, for release scripts."""
+
+import os
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from gpu_validate.api.interruption import Interruption
+from gpu_validate.api.run import Settings, run
+from gpu_validate.errors import UsageError
+from gpu_validate.launch.order import Watcher
+from gpu_validate.matrix.options import Options
+from gpu_validate.report import files
+from gpu_validate.report.model import Report
+
+PathLike = str | os.PathLike[str]
+Words = str | Sequence[str]
+
+
+def validate(
+    matrix: PathLike | None = None,
+    *,
+    target: Words = (),
+    image: str | None = None,
+    python: PathLike | None = None,
+    accelerator: str | None = None,
+    hardware: bool | None = None,
+    framework: Words | None = None,
+    suite: Words = (),
+    level: Literal["quick", "standard", "burn"] | None = None,
+    duration: float | str | None = None,
+    require: Words = (),
+    expect_gpus: int | str | None = None,
+    timeout: float | str | None = None,
+    check_timeout: float | str | None = None,
+    pull: Literal["always", "missing", "never"] | None = None,
+    jobs: int | None = None,
+    strict: bool = False,
+    baseline: PathLike | None = None,
+    out: PathLike | None = None,
+) -> Report:
+    """Validate the targets of `matrix`, or one target made from the arguments, and return the report.
+
+    Each argument is the option of the same name; one that can be repeated takes a string or a list. Nothing
+    is printed, and files are written only if `out` is given. A target that fails is no exception: look at
+    `report.verdict` or `report.exit_code`. Raises UsageError for a bad argument or file, and Unwritable.
+    """
+    if jobs is not None and jobs < 1:
+        raise UsageError(f"jobs: {jobs} is not a number of targets to run at once; write 1 or more")
+    options = Options(
+        targets=_words(target),
+        image=image,
+        python=os.fspath(python) if python else None,
+        accelerator=accelerator,
+        hardware=hardware,
+        frameworks=() if framework is None else _words(framework) or ("none",),
+        suites=_words(suite),
+        level=level,
+        duration=_text(duration),
+        require=_words(require),
+        expect_gpus=_text(expect_gpus),
+        timeout=_text(timeout),
+        check_timeout=_text(check_timeout),
+        pull=pull,
+    )
+    settings = Settings(_path(out), jobs, strict, _path(baseline))
+    with Interruption() as interruption:
+        report = run(_path(matrix), options, settings, Watcher(), interruption)
+        if settings.out:
+            files.write(report, settings.out)
+    if interruption.signal:
+        signal.raise_signal(interruption.signal)  # now that all is cleaned up, it is the caller's again
+    return report
+
+
+def _words(value: Words) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+def _text(value: float | str | None) -> str | None:
+    return None if value is None else str(value)
+
+
+def _path(value: PathLike | None) -> Path | None:
+    return None if value is None else Path(value)

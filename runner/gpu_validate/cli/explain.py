@@ -1,0 +1,64 @@
+"""gpu-validate explain"""
+
+import codecs
+import os
+import sys
+from typing import BinaryIO
+
+import click
+
+from gpu_validate.cli.output import say
+from gpu_validate.errors import UsageError
+
+MAX_LOG = 1 << 20  # bytes read at each end of a log
+
+
+@click.command()
+@click.argument("subject", required=False, metavar="CAUSE-ID | FILE | -")
+def explain(subject: str | None) -> int:
+    """Print a cause's page, or name the likely causes in a log.
+
+    A log can be a traceback, a job's output or that of collect_env. With no argument, list the causes.
+    """
+    from gpu_validate.judge import explain
+    from gpu_validate.judge.causes.catalog import RULES
+    from gpu_validate.report.text import printable, sanitise
+
+    if subject is None:
+        say(explain.index())
+    elif subject in RULES:
+        say(explain.page(RULES[subject]))
+    elif suggestions := explain.suggest(printable(_read(subject, list(RULES)))):
+        heading = (
+            "The likely cause:" if len(suggestions) == 1 else "The likely causes, the most likely first:"
+        )
+        pages = (explain.page(rule, line) for rule, line in suggestions)
+        say(sanitise("\n\n".join([heading, *pages, "To be sure, run `gpu-validate` where it happened."])))
+    else:
+        say(
+            "Nothing in this text is recognised. Run `gpu-validate` where it happened, to look at the evidence."
+        )
+        return 1
+    return 0
+
+
+def _read(subject: str, ids: list[str]) -> str:
+    from gpu_validate.matrix.values import suggest
+
+    try:
+        if subject == "-":
+            return _both_ends(sys.stdin.buffer)
+        with open(subject, "rb") as file:
+            return _both_ends(file)
+    except OSError as error:
+        if os.path.exists(subject) or os.sep in subject or "." in subject:
+            raise UsageError(f"cannot read {subject}: {error.strerror}") from error
+        raise UsageError(f"{subject!r} is neither a cause nor a file; {suggest(subject, ids)}") from error
+
+
+def _both_ends(file: BinaryIO) -> str:
+    start, end = file.read(MAX_LOG), b""
+    while chunk := file.read(MAX_LOG):
+        end = (end + chunk)[-MAX_LOG:]
+    utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>` writes it
+    return (start + end).decode("utf-16" if utf16 else "utf-8-sig", errors="replace")

@@ -1,0 +1,36 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+PATH = click.Path(path_type=Path, readable=False)  # whoever opens it has better words for what is wrong
+
+target = click.option(
+    "--target", "targets", multiple=True, metavar="NAME", help="Only these targets; globs work. Repeatable."
+)
+image = click.option("--image", metavar="IMAGE", help="Run in this container image.")
+python = click.option("--python", metavar="PATH", help="The target's interpreter.")
+accelerator = click.option(
+    "--accelerator",
+    metavar="KIND",
+    help="cuda, rocm, gpu, cpu, mps, xpu, mlu, or auto: the GPUs that are present.",
+)
+hardware = click.option(
+    "--hardware/--no-hardware",
+    default=None,
+    help="--no-hardware judges the image alone, on a machine with no GPU.",
+)
+framework = click.option(
+    "--framework", "frameworks", multiple=True, metavar="NAME", help="torch, tensorflow or none. Repeatable."
+)
+pull = click.option("--pull", metavar="WHEN", help="always, missing (the default) or never.")
+out = click.option(
+    "--out",
+    type=PATH,
+    default="gpu-validate-results",
+    metavar="DIR",
+    help="Where the reports go (gpu-validate-results).",
+)
+verbose = click.option("-v", "--verbose", is_flag=True, help="List every check, with tracebacks.")
+quiet = click.option("-q", "--quiet", is_flag=True, help="Print only what did not pass.")

@@ -1,0 +1,85 @@
+"""gpu-validate plan"""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gpu_validate.cli import options
+from gpu_validate.cli.output import say
+from gpu_validate.errors import UsageError
+
+if TYPE_CHECKING:
+    from gpu_validate.matrix.model import Target
+
+MAX_GITHUB_JOBS = 256
+
+
+@click.command()
+@click.argument("matrix", type=options.PATH)
+@options.target
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "github"]),
+    default="text",
+    help="`github` is a value for strategy.matrix.",
+)
+def plan(matrix: Path, targets: tuple[str, ...], form: str) -> None:
+    """Validate MATRIX and list its targets. Runs nothing."""
+    from gpu_validate.matrix.load import load
+    from gpu_validate.matrix.options import Options
+
+    planned = load(matrix, Options(targets=targets), environ=None).targets
+    if form == "github":
+        if len(planned) > MAX_GITHUB_JOBS:
+            raise UsageError(
+                f"GitHub runs {MAX_GITHUB_JOBS} jobs at most, not {len(planned)}; pick some with --target"
+            )
+        say(json.dumps({"include": [{"target": each.name, "runs-on": _labels(each)} for each in planned]}))
+    elif form == "json":
+        say(json.dumps({"targets": [_summary(each) for each in planned]}, indent=2))
+    else:
+        say(_table(planned))
+
+
+def _labels(target: "Target") -> str | list[str]:
+    labels = list(target.runs_on) or ["ubuntu-latest"]
+    return labels[0] if len(labels) == 1 else labels
+
+
+def _summary(target: "Target") -> dict[str, object]:
+    return {
+        "name": target.name,
+        "accelerator": target.accelerator,
+        "hardware": target.hardware,
+        "frameworks": target.frameworks,
+        "suites": target.selected_suites,
+        "where": _where(target),
+        "image": target.image,
+        "python": target.python,
+        "runs-on": target.runs_on,
+    }
+
+
+def _where(target: "Target") -> str:
+    if target.build:
+        return f"build {target.build.context}"
+    if target.slurm:
+        return f"slurm {target.slurm.nodes}"
+    if target.launcher:
+        return f"launcher {target.launcher[0]}"
+    return f"image {target.image}" if target.image else f"local {target.python or ''}".strip()
+
+
+def _table(targets: tuple["Target", ...]) -> str:
+    from gpu_validate.report.text import one_line
+
+    rows = [("TARGET", "ACCELERATOR", "CHECKS", "WHERE")]
+    for each in targets:
+        accelerator = each.accelerator + ("" if each.hardware else ", no hardware")
+        checks = each.level if each.suites is None else ",".join(each.suites)
+        rows.append((one_line(each.name), one_line(accelerator), one_line(checks), one_line(_where(each))))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,177 @@
+"""Builds that do not fit the accelerator, or each other."""
+
+import os
+from collections.abc import Iterator
+
+from gpu_validate.judge.causes import releases
+from gpu_validate.judge.causes.declared import unmet
+from gpu_validate.judge.causes.pip import pip, public, torch_index
+from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
+from gpu_validate.judge.inspections.builds import may_stay_on_cpu
+from gpu_validate.judge.situation import VENDOR_NAMES, Failure, Situation
+from gpu_validate_suites.probes.packages import provider
+
+_BUILT_FOR_ANOTHER_TORCH = (
+    r"operator \w+::\w+ does not exist",
+    r"undefined symbol: (_ZNK?\d+(c10|at|torch|caffe2)|aoti_torch|torch_)",
+    r"lib(torch|c10)\w*\.so: cannot open shared object",
+    r"compiled with different CUDA (major )?versions",
+    r"Couldn't load custom C\+\+ ops",
+    r"Could not run '(?!aten::)\w+::\w+' with arguments from the '(CUDA|HIP)' backend",
+)
+
+
+@cause(
+    "cpu-only-build",
+    "image",
+    remedy="Reinstall the framework from the index of its GPU builds, with --force-reinstall: pip does nothing otherwise.",
+    tell="`torch.version.cuda` and `torch.version.hip` are both None, or `tf.test.is_built_with_gpu_support()` is False.",
+    signs=[
+        r"Torch not compiled with CUDA enabled",
+        r"PyTorch version: \S+\+cpu",
+        r"CUDA used to build PyTorch: (None|Could not collect)\s+ROC[Mm] used to build PyTorch: N/A",
+    ],
+)
+def cpu_only_build(seen: Situation) -> Iterator[Finding]:
+    """A GPU is expected, and the framework was built without support for any. A warning for an unlisted
+    framework beside one that reaches the GPU."""
+    if failures := seen.failures("cpu-build"):
+        names = [failure.subject for failure in failures]
+        fix = " && ".join(gpu_build_command(seen, name) for name in names)
+        if seen.target.accelerator == "auto":
+            fix += "  # or pass --accelerator cpu, if the CPU is all that you need"
+        builds = " and ".join(f"{name} {seen.frameworks[name]['version']}" for name in names)
+        summary = f"{builds} {'is a CPU-only build' if len(names) == 1 else 'are CPU-only builds'}"
+        evidence = [f"{name} is installed in {seen.frameworks[name]['path']}" for name in names]
+        yield Finding(
+            f"{summary}, and {_wanted(seen)} is expected",
+            failures + seen.failures("no-gpu-build"),
+            evidence,
+            fix,
+        )
+    for name, facts in seen.frameworks.items():
+        if seen.wants_gpu_build and may_stay_on_cpu(seen, name):
+            summary = f"{name} {facts['version']} is a CPU-only build, so it was checked on the CPU alone"
+            yield Finding(summary, fix=gpu_build_command(seen, name))
+
+
+@cause(
+    "wrong-vendor-build",
+    "image",
+    remedy="Reinstall with the right vendor's --index-url. With --extra-index-url the CUDA wheel wins.",
+    tell="`torch.version.hip` is set in a ROCm build, and `torch.version.cuda` in a CUDA build.",
+    signs=[
+        r"(?s)ROC[Mm] used to build PyTorch: \d.*GPU 0: NVIDIA",
+        r"Found no NVIDIA driver on your system",
+        r"(?s)CUDA used to build PyTorch: \d.*GPU models and configuration:\s+AMD",
+    ],
+)
+def wrong_vendor_build(seen: Situation) -> Iterator[Finding]:
+    """The framework is a CUDA build where ROCm is expected, or the reverse."""
+    for failure in seen.failures("wrong-vendor"):
+        evidence = [f"it is installed in {seen.frameworks[failure.subject]['path']}"]
+        summary = f"{failure.message}, and {_wanted(seen)} is expected"
+        yield Finding(
+            summary,
+            [failure, *seen.failures("no-gpu-build")],
+            evidence,
+            gpu_build_command(seen, failure.subject),
+        )
+
+
+def _wanted(seen: Situation) -> str:
+    return VENDOR_NAMES.get(seen.accelerator, "a GPU")
+
+
+def gpu_build_command(seen: Situation, name: str) -> str:
+    """Install the same release of a framework, built for the target's accelerator."""
+    version = public(seen.frameworks[name]["version"])
+    if name == "torch":
+        rocm = seen.accelerator == "rocm"
+        flavour = (
+            releases.rocm_flavour(version) if rocm else releases.cuda_flavour(version, _newest_cuda(seen))
+        )
+        return torch_command(seen, flavour)
+    uninstall = pip(seen, "uninstall", "-y", provider(name, seen.packages) or name)
+    if seen.accelerator == "rocm":
+        wheels = "https://repo.radeon.com/rocm/manylinux/rocm-rel-7.2/"
+        return f"{uninstall} && {pip(seen, 'install', 'tensorflow-rocm', '--find-links', wheels)}"
+    return f"{uninstall} && {pip(seen, 'install', f'tensorflow[and-cuda]=={version}')}"
+
+
+def torch_command(seen: Situation, flavour: str) -> str:
+    """torch and its companions together, for they must come from one index."""
+    version = public(seen.frameworks["torch"]["version"])
+    torch = f"torch=={version}" if releases.is_known(version) else "torch"
+    companions = [name for name in ("torchvision", "torchaudio") if name in seen.packages]
+    return pip(seen, "install", "--force-reinstall", torch, *companions, "--index-url", torch_index(flavour))
+
+
+def _newest_cuda(seen: Situation) -> str | None:
+    return seen.native.get("api_version") if seen.native.get("vendor") == "nvidia" else None
+
+
+@cause(
+    "companion-mismatch",
+    "image",
+    remedy="Install torch and its companions together, from one index.",
+    tell="`pip check` can be clean: compare the +cpu or +cuNNN in torch.__version__ with torchvision/version.py.",
+    signs=_BUILT_FOR_ANOTHER_TORCH,
+)
+def companion_mismatch(seen: Situation) -> Iterator[Finding]:
+    """torchvision, torchaudio or another extension was built for another version or flavour of torch."""
+    suspects = seen.evidence.get("suspects", {})
+    torch = suspects.get("torch")
+    if not torch:
+        return
+
+    def culprit(failure: Failure) -> str | None:
+        named = provider(failure.id.partition(".")[2].partition("[")[0], suspects) or provider(
+            failure.subject, suspects
+        )
+        name = seen.owner_of(failure, besides=["torch"]) or named
+        if not name or name == "torch":
+            return None
+        flavour = suspects[name]["flavour"]
+        differs = name.startswith("torch") and flavour and torch["flavour"] and flavour != torch["flavour"]
+        return (
+            name
+            if failure.search(*_BUILT_FOR_ANOTHER_TORCH) or (differs and suspects[name]["lacks"])
+            else None
+        )
+
+    version = public(torch["version"]) + (f"+{torch['flavour']}" if torch["flavour"] else "")
+    for name, failures in grouped(seen.errors(), culprit).items():
+        companion = suspects[name]
+        conflicts = [each for each in unmet(seen, companion["requirements"]) if each.name == "torch"]
+        if conflicts:
+            summary = f"{name} {companion['version']} requires {conflicts[0]}, and torch is {version}"
+        elif companion["flavour"] and companion["flavour"] != torch["flavour"]:
+            summary = (
+                f"{name} {companion['version']} is {_build(companion['flavour'])}, and torch {version} is not"
+            )
+        else:
+            summary = f"{name} {companion['version']} was built for another torch than {version}"
+        lacks = sorted(
+            companion["lacks"].items(), key=lambda item: not item[0].startswith(("libc10", "libtorch"))
+        )
+        needs = [
+            f"{name}/{os.path.basename(file)} needs {library}, which this torch does not ship"
+            for library, file in lacks
+        ]
+        yield Finding(summary, failures, [*needs[:1], headline(failures[0])], _companion_fix(seen, name))
+
+
+def _build(flavour: str) -> str:
+    kind = {"cp": "CPU", "cu": "CUDA", "ro": "ROCm", "xp": "XPU"}[flavour[:2]]
+    return f"a {kind} build" + ("" if flavour in ("cpu", "xpu") else f" ({flavour})")
+
+
+def _companion_fix(seen: Situation, name: str) -> str:
+    torch = seen.evidence["suspects"]["torch"]
+    wanted = releases.companion_version(name, torch["version"])
+    if wanted is None:
+        rebuild = ("--no-deps", "--no-cache-dir", "--no-build-isolation", "--no-binary", name, name)
+        return pip(seen, "install", "--force-reinstall", *rebuild) + "  # or a wheel made for this torch"
+    index = ["--index-url", torch_index(torch["flavour"])] if torch["flavour"] else []
+    return pip(seen, "install", "--force-reinstall", name + wanted, *index, "--no-deps")

@@ -1,0 +1,91 @@
+"""Files that are not what was installed."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+
+from gpu_validate.judge.causes.pip import reinstall
+from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
+from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate_suites.probes.evidence import Damage, ShadowedModule
+
+_UNREADABLE_LIBRARY = r"file too short|invalid ELF header|failed to map segment|cannot read file data"
+
+
+@cause(
+    "module-shadowed",
+    "image",
+    remedy="Rename the file that hides the module, or take its folder off PYTHONPATH.",
+    tell="`python -c 'import NAME; print(NAME.__file__)'` in the same folder shows a file of your own.",
+    signs=[
+        r"partially initialized module",
+        r"consider renaming '",
+        r"No module named '[\w.]+'; '\w+' is not a package",
+        r"module '(torch|tensorflow|numpy|random|json|typing)' has no attribute '(__version__|cuda|Tensor|Random|config|ndarray)'",
+    ],
+)
+def module_shadowed(seen: Situation) -> Iterator[Finding]:
+    """A file in the working directory or on PYTHONPATH has the name of an installed or standard module."""
+    shadows = {shadow["path"]: shadow for shadow in seen.evidence.get("shadowed_modules", ())}
+
+    def culprit(failure: Failure) -> str | None:
+        return next((path for path, shadow in shadows.items() if _is_involved(shadow, failure)), None)
+
+    for path, failures in grouped(seen.errors() + seen.failures("hang"), culprit).items():
+        module = shadows[path]["module"]
+        file = os.path.dirname(path) if path.endswith("__init__.py") else path
+        renamed = os.path.join(os.path.dirname(file), "my_" + os.path.basename(file))
+        evidence = [f"it hides {shadows[path]['hides']}", headline(failures[0])]
+        yield Finding(
+            f"{file} is imported in place of {module}", failures, evidence, shlex.join(["mv", file, renamed])
+        )
+
+
+def _is_involved(shadow: ShadowedModule, failure: Failure) -> bool:
+    if (
+        shadow["path"] in failure.text
+        or os.path.dirname(shadow["path"]) + "/" + shadow["module"] in failure.text
+    ):
+        return True
+    named = re.search(rf"'{shadow['module']}[.']", failure.message)
+    return bool(named) and shadow["module"] in failure.data.get("modules", ())
+
+
+@cause(
+    "file-corrupt",
+    "image",
+    remedy="Reinstall the package that owns the file, with --force-reinstall and --no-cache-dir.",
+    tell="A bus error at import is a cut file; one in a DataLoader worker is a full /dev/shm.",
+    signs=[r"^(Fatal Python error: )?Bus error", r"(?<!libcuda\.so\.1): (file too short|invalid ELF header)"],
+)
+def file_corrupt(seen: Situation) -> Iterator[Finding]:
+    """An installed file is cut short, altered or gone, as after a full disk or a broken download."""
+    damaged = {damage["path"]: damage for damage in seen.evidence.get("damaged", ())}
+
+    def culprit(failure: Failure) -> str | None:
+        suspects = [damage for damage in damaged.values() if _breaks(damage, failure)]
+        owner = seen.owner_of(failure)
+        return min(suspects, key=lambda damage: damage["distribution"] != owner)["path"] if suspects else None
+
+    for path, failures in grouped(seen.errors(), culprit).items():
+        damage = damaged[path]
+        state = "is missing" if damage["size"] is None else f"has {damage['size']:,} bytes"
+        evidence = [f"{path} {state}; its RECORD says {damage['recorded']:,} bytes", headline(failures[0])]
+        summary = f"{os.path.basename(path)} of {damage['distribution']} is damaged"
+        yield Finding(summary, failures, evidence, reinstall(seen, damage["distribution"], "--no-cache-dir"))
+
+
+def _breaks(damage: Damage, failure: Failure) -> bool:
+    """A size that differs from RECORD proves little alone: images strip libraries and patch sources."""
+    path, name = damage["path"], os.path.basename(damage["path"])
+    if not path.endswith(".py"):
+        named = failure.search(rf"{re.escape(name)}: ({_UNREADABLE_LIBRARY})")
+        return bool(named) or (damage["truncated"] and failure.data.get("signal") in ("SIGBUS", "SIGSEGV"))
+    if damage["size"] is None:
+        module = failure.search(r"No module named '([\w.]+)'", r"cannot import name '(\w+)'")
+        stem = path.removesuffix(".py").removesuffix("/__init__")
+        return path in failure.text or bool(module and stem.endswith("/" + module[1].replace(".", "/")))
+    cut_off = failure.files[:1] == [path] and failure.message.startswith(("SyntaxError", "IndentationError"))
+    emptied = failure.message.startswith("ImportError") and f"({path})" in failure.message
+    return cut_off or (emptied and damage["size"] < damage["recorded"])

@@ -1,0 +1,103 @@
+"""Write down a judged target in the report's terms."""
+
+from collections.abc import Sequence
+
+from gpu_validate.judge.diagnosis import Diagnosed
+from gpu_validate.judge.inspections import coverage
+from gpu_validate.judge.situation import Situation
+from gpu_validate.report.model import Check, Gpu, Image, Metric, TargetReport
+from gpu_validate_suites.levels import SUITES
+from gpu_validate_suites.messages import Planned, Result
+from gpu_validate_suites.probes.packages import COMPANIONS, provider
+
+_WORKING_FACTS = ("evidence", "requirements", "run")  # the rules read them; a report's readers need not
+
+
+def describe(seen: Situation, causes: Sequence[Diagnosed]) -> TargetReport:
+    transcript, target = seen.transcript, seen.target
+    return TargetReport(
+        name=transcript.name,
+        verdict="incomplete",
+        accelerator=seen.accelerator,
+        hardware=target.hardware,
+        devices=coverage.exercised(seen),
+        facts={key: values for key, values in seen.facts.items() if values and key not in _WORKING_FACTS},
+        causes=[each.cause for each in causes],
+        checks=_checks(seen, causes),
+        versions=_versions(seen),
+        gpus=[
+            Gpu(gpu["name"], gpu.get("model", ""), gpu.get("arch"), gpu.get("memory")) for gpu in seen.gpus
+        ],
+        python=transcript.python,
+        image=Image(*transcript.image) if transcript.image else None,
+        node=transcript.node if target.slurm else None,
+        group=target.name if transcript.name != target.name else None,
+        seconds=round(transcript.seconds, 3),
+    )
+
+
+def _checks(seen: Situation, causes: Sequence[Diagnosed]) -> list[Check]:
+    transcript = seen.transcript
+    announced: dict[str, Planned] = {**transcript.running, **transcript.planned, **seen.results}
+    checks = {id: _check(seen.results.get(id) or Result(**check)) for id, check in announced.items()}
+    for each in causes:
+        explained = [checks[failure.id] for failure in each.finding.explains if failure.id in checks]
+        for position, check in enumerate(explained):
+            check.cause = each.rule.id
+            if position and check.status == "failed" and not each.finding.separate:
+                check.status = "blocked"
+    red = [check for check in checks.values() if check.cause]
+    for check in checks.values():
+        if check.status == "blocked" and not check.cause and causes:
+            check.cause = _blocker(check, red) or causes[0].rule.id
+            check.message = f"blocked by {check.cause}"
+    order = {suite: position for position, suite in enumerate(SUITES)}
+    return sorted(
+        checks.values(), key=lambda check: (order.get(check.suite, len(order)), check.backend or "")
+    )
+
+
+def _blocker(check: Check, red: Sequence[Check]) -> str | None:
+    """The cause of the failure that is closest to a check that never ran."""
+    label = check.id.partition("[")[2]
+    near = [
+        each
+        for each in red
+        if (each.backend == check.backend if check.backend else each.id.endswith(f"[{label}"))
+    ]
+    return max(near, key=lambda each: each.device == check.device).cause if near else None
+
+
+def _check(result: Result) -> Check:
+    printed = f"The process had printed:\n{result['output']}" if result.get("output") else ""
+    return Check(
+        id=result["id"],
+        suite=result["suite"],
+        status=result.get("status", "blocked"),
+        backend=result["backend"],
+        device=result["device"],
+        message=result.get("message", ""),
+        seconds=round(result.get("seconds", 0.0), 4),
+        metrics={name: Metric(**metric) for name, metric in result.get("metrics", {}).items()},
+        detail=f"{result.get('detail', '')}\n\n{printed}".strip(),
+        series={
+            name: [(time, value) for time, value in points]
+            for name, points in result.get("series", {}).items()
+        }
+        or None,
+    )
+
+
+def _versions(seen: Situation) -> dict[str, str]:
+    versions = {"python": seen.system.get("python")}
+    versions |= {name: facts["version"] for name, facts in seen.frameworks.items()}
+    for key in ("cuda", "cudnn", "nccl", "rocm"):
+        found = dict.fromkeys(str(facts.get(key)) for facts in seen.frameworks.values() if facts.get(key))
+        versions[key] = " and ".join(found)
+    versions["driver"] = seen.driver_version
+    shown = {provider(name, seen.packages) for name in seen.frameworks}
+    asked_for = {provider(each.name, seen.packages) for each in seen.target.expect.packages}
+    for name, version in seen.packages.items():
+        if name not in shown and (name in asked_for or COMPANIONS.fullmatch(name)):
+            versions.setdefault(name, version)
+    return {name: version for name, version in versions.items() if version}

@@ -1,0 +1,98 @@
+"""The rest of `expect`: the interpreter, the libraries of each GPU build, and the machine."""
+
+from collections.abc import Iterator
+
+from gpu_validate.judge.inspections.results import failed, passed, skipped, unanswered
+from gpu_validate.judge.situation import Situation
+from gpu_validate.matrix.expectations import Versions
+from gpu_validate_suites.levels import FRAMEWORKS
+from gpu_validate_suites.messages import Result
+
+_LIBRARIES = {"cuda": "CUDA", "cudnn": "cuDNN", "nccl": "NCCL", "rocm": "ROCm"}
+_ABOUT_THE_MACHINE = ("gpus", "gpu_name", "gpu_memory", "driver", "shm")
+
+
+def inspect(seen: Situation) -> Iterator[Result]:
+    expect = seen.target.expect
+    if expect.python:
+        yield _version("versions.expect[python]", "Python", seen.system.get("python"), expect.python)
+    for key in _LIBRARIES:
+        if wanted := getattr(expect, key):
+            yield from _library(seen, key, wanted)
+    if seen.target.hardware:
+        yield from _machine(seen)
+    else:
+        for key in _ABOUT_THE_MACHINE:
+            if getattr(expect, key) is not None:
+                yield skipped(_id(key), "hardware: false leaves the machine out")
+
+
+def _id(key: str) -> str:
+    return f"devices.expect[{key.replace('_', '-')}]"
+
+
+def _version(id: str, what: str, actual: str | None, wanted: Versions, kind: str = "version") -> Result:
+    if wanted.met_by(actual):
+        return passed(id, actual or "")
+    return failed(id, kind, f"{what} is {actual or 'not to be determined'}, and {wanted} is expected")
+
+
+def _library(seen: Situation, key: str, wanted: Versions) -> Iterator[Result]:
+    name = _LIBRARIES[key]
+    for framework, facts in seen.gpu_builds.items():
+        actual = facts.get(key)
+        yield _version(
+            f"versions.expect[{key},{framework}]", f"{framework}'s {name}", str(actual or ""), wanted
+        )
+    if not seen.gpu_builds and any(seen.state_of(framework) == "broken" for framework in FRAMEWORKS):
+        yield unanswered(f"versions.expect[{key}]")
+    elif not seen.gpu_builds:
+        message = f"no framework is a GPU build, and {name} {wanted} is expected"
+        yield failed(f"versions.expect[{key}]", "no-gpu-build", message)
+
+
+def _machine(seen: Situation) -> Iterator[Result]:
+    expect, gpus = seen.target.expect, seen.gpus
+    if expect.gpus:
+        message = f"{len(gpus)} usable GPU{'s' * (len(gpus) != 1)}"
+        yield _machine_result("gpus", expect.gpus.met_by(len(gpus)), message, expect.gpus, "gpu-count")
+    if expect.gpu_name:
+        others = [
+            f"{gpu['name']} is {gpu.get('model')}"
+            for gpu in gpus
+            if not expect.gpu_name.met_by(gpu.get("model"))
+        ]
+        yield _about_each_gpu(seen, "gpu_name", others)
+    if expect.gpu_memory:
+        small = [gpu for gpu in gpus if not expect.gpu_memory.met_by(gpu.get("memory"))]
+        yield _about_each_gpu(
+            seen, "gpu_memory", [f"{gpu['name']} has {_size(gpu.get('memory'))}" for gpu in small]
+        )
+    if expect.driver:
+        yield _version(_id("driver"), "the driver", seen.driver_version, expect.driver, "driver-version")
+    if expect.shm:
+        size = seen.system.get("shm")
+        message = f"/dev/shm has {_size(size)}"
+        yield (
+            _machine_result("shm", expect.shm.met_by(size), message, expect.shm, "shm")
+            if seen.system
+            else unanswered(_id("shm"))
+        )
+
+
+def _about_each_gpu(seen: Situation, key: str, offenders: list[str]) -> Result:
+    met = bool(seen.gpus) and not offenders
+    message = ", ".join(offenders) if seen.gpus else "there is no usable GPU"
+    return _machine_result(key, met, message, getattr(seen.target.expect, key), "gpu-model")
+
+
+def _machine_result(key: str, met: bool, message: str, wanted: object, kind: str) -> Result:
+    return (
+        passed(_id(key), message) if met else failed(_id(key), kind, f"{message}, and {wanted} is expected")
+    )
+
+
+def _size(size: int | None) -> str:
+    if size is None:
+        return "an unknown size"
+    return f"{size / 2**30:.2f} GiB" if size >= 2**30 else f"{size / 2**20:.0f} MiB"

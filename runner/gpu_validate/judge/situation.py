@@ -1,0 +1,171 @@
+"""A target, what it declared and what was found in it: all that an inspection or a rule may look at."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, cast
+
+from gpu_validate.launch.transcript import Transcript
+from gpu_validate.matrix.model import Target
+from gpu_validate_suites.backends.framework import FrameworkFacts, GpuFacts
+from gpu_validate_suites.backends.native.facts import NativeFacts
+from gpu_validate_suites.levels import FRAMEWORKS
+from gpu_validate_suites.messages import Result
+from gpu_validate_suites.probes.evidence import Evidence
+from gpu_validate_suites.probes.machine import MachineFacts
+from gpu_validate_suites.probes.system import SystemFacts
+
+VENDORS = ("cuda", "rocm")
+VENDOR_NAMES = {"cuda": "CUDA", "rocm": "ROCm", None: "CPU"}
+
+
+@dataclass(eq=False)
+class Failure:
+    """A check that did not pass, or the obstacle that ended a launch."""
+
+    id: str
+    kind: str
+    message: str
+    backend: str | None = None
+    device: str | None = None
+    detail: str = ""
+    output: str = ""
+    data: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, result: Result) -> "Failure":
+        return cls(
+            result["id"],
+            result.get("kind", "failed"),
+            result.get("message", ""),
+            result["backend"],
+            result["device"],
+            result.get("detail", ""),
+            result.get("output", ""),
+            result.get("data", {}),
+        )
+
+    @property
+    def subject(self) -> str:
+        """What the check was about: `torch` for versions.import[torch]."""
+        return re.split(r"[,\]]", self.id.partition("[")[2])[0]
+
+    @property
+    def is_import(self) -> bool:
+        return self.id.startswith(
+            ("versions.import[", "versions.module[", "compute.torchvision", "compute.torchaudio")
+        )
+
+    @cached_property
+    def text(self) -> str:
+        """The error. Earlier output counts only for a process that died, whose last words it is."""
+        return "\n".join([self.message, self.detail, self.output if self.kind == "crash" else ""])
+
+    @cached_property
+    def files(self) -> list[str]:
+        """The Python files on the stack, innermost first."""
+        if self.kind in ("crash", "hang"):
+            # faulthandler writes the innermost frame first, and the main thread last.
+            return re.findall(r'File "([^"<]+)"', self.detail.rpartition("most recent call first")[2])
+        return re.findall(r'File "([^"<]+)"', self.detail)[::-1]
+
+    def search(self, *patterns: str) -> re.Match[str] | None:
+        return next(filter(None, (re.search(pattern, self.text, re.MULTILINE) for pattern in patterns)), None)
+
+
+class Situation:
+    def __init__(self, target: Target, transcript: Transcript) -> None:
+        self.target = target
+        self.transcript = transcript
+        self.facts = transcript.facts
+        self.results = dict(transcript.results)
+        self.unexplained: list[Failure] = []  # shrinks as the rules run, so each sees what is left for it
+
+    def failures(self, *kinds: str) -> list[Failure]:
+        return [failure for failure in self.unexplained if not kinds or failure.kind in kinds]
+
+    def errors(self) -> list[Failure]:
+        """The failures whose text comes from the target's software rather than from us."""
+        return self.failures("exception", "crash", "failed", "driver")
+
+    @property
+    def system(self) -> SystemFacts:
+        return cast(SystemFacts, self.facts.get("system", {}))
+
+    @property
+    def machine(self) -> MachineFacts:
+        return cast(MachineFacts, self.facts.get("machine", {}))
+
+    @property
+    def native(self) -> NativeFacts:
+        return cast(NativeFacts, self.facts.get("native", {}))
+
+    @property
+    def evidence(self) -> Evidence:
+        return cast(Evidence, self.facts.get("evidence", {}))
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return self.facts.get("env", {})
+
+    @property
+    def packages(self) -> Mapping[str, str]:
+        """The version of each distribution of interest, from its metadata."""
+        return self.facts.get("packages", {})
+
+    def state_of(self, package: str) -> str | None:
+        """absent, broken or imported. None if the run never got to it."""
+        return cast("str | None", self.facts.get("required", {}).get(package, {}).get("state"))
+
+    @cached_property
+    def frameworks(self) -> dict[str, FrameworkFacts]:
+        """Those that imported."""
+        return {name: cast(FrameworkFacts, self.facts[name]) for name in FRAMEWORKS if name in self.facts}
+
+    @cached_property
+    def accelerator(self) -> str:
+        """What the target must compute on. It stays `gpu` where nothing shows a vendor."""
+        declared: str = self.facts.get("run", {}).get("accelerator", self.target.accelerator)
+        if declared not in ("gpu", "auto"):
+            return declared
+        driver = (
+            {"nvidia": "cuda", "amd": "rocm"}.get(self.native.get("vendor", ""))
+            if "library" in self.native
+            else None
+        )
+        vendor = _first([driver, *(facts["vendor"] for facts in self.frameworks.values())])
+        return vendor or ("cpu" if declared == "auto" and "run" in self.facts else declared)
+
+    @property
+    def wants_gpu_build(self) -> bool:
+        return self.accelerator in (*VENDORS, "gpu")
+
+    @property
+    def uses_hardware(self) -> bool:
+        return self.target.hardware and self.accelerator != "cpu"
+
+    @property
+    def gpu_builds(self) -> dict[str, FrameworkFacts]:
+        """The frameworks that were built for the target's accelerator, or else for any GPU."""
+        wanted = (self.accelerator,) if self.accelerator in VENDORS else VENDORS
+        return {name: facts for name, facts in self.frameworks.items() if facts["vendor"] in wanted}
+
+    @cached_property
+    def gpus(self) -> list[GpuFacts]:
+        """The usable devices of the accelerator, by the lowest layer that lists any."""
+        layers = [self.native.get("devices"), *(facts.get("devices") for facts in self.frameworks.values())]
+        return cast(list[GpuFacts], next(filter(None, layers), []))
+
+    @property
+    def driver_version(self) -> str | None:
+        return None
+
+    def owner_of(self, failure: Failure, *, besides: Iterable[str] = ()) -> str | None:
+        """The distribution whose code was running, innermost first."""
+        owners = self.evidence.get("owners", {})
+        return _first(owners.get(file) for file in failure.files if owners.get(file) not in besides)
+
+
+def _first(values: Iterable[str | None]) -> str | None:
+    return next(filter(None, values), None)

@@ -1,0 +1,1 @@
+"""Get the suites into a target, and bring back what they say. Nothing here judges."""

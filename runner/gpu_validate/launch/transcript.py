@@ -1,0 +1,52 @@
+"""Everything that came back from one place, before anyone has judged it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from gpu_validate_suites.messages import Planned, Result
+
+ObstacleKind = Literal[
+    "engine-unreachable",
+    "pull-failed",
+    "build-failed",
+    "device-refused",
+    "start-refused",
+    "python-missing",
+    "python-too-old",
+    "never-connected",
+    "node-down",
+    "stream-cut",
+    "deadline",
+    "interrupted",
+    "internal-error",
+]
+
+
+class Obstacle(NamedTuple):
+    """Why the agent did not start, or did not finish."""
+
+    kind: ObstacleKind
+    message: str  # one line
+    output: str = ""  # what the engine, launcher or target printed
+
+
+class TestedImage(NamedTuple):
+    name: str
+    id: str
+    digest: str | None
+
+
+@dataclass
+class Transcript:
+    name: str
+    facts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    planned: dict[str, Planned] = field(default_factory=dict)
+    results: dict[str, Result] = field(default_factory=dict)
+    running: dict[str, Planned] = field(default_factory=dict)
+    obstacle: Obstacle | None = None
+    out_of_memory: bool = False  # the engine or scheduler says that the kernel killed something for it
+    entrypoint_bypassed: str | None = None  # what the image's entrypoint did instead of handing over
+    python: str | None = None
+    image: TestedImage | None = None
+    node: str | None = None
+    seconds: float = 0.0

@@ -1,0 +1,59 @@
+# The program after `python -c`: it reads the suites and a message from standard input, and starts them.
+# It is sent as text and never imported, and must parse on any Python in order to say that one is too old.
+import os
+import sys
+
+target_path = sys.path[:]
+target_modules = set(sys.modules)
+os.write(1, ("\ngpu-validate: python " + sys.version.split()[0] + "\n").encode())
+if sys.hexversion < 0x03080000:
+    sys.exit(3)
+
+# A file of the user's, such as ./json.py, must not stand in for a module that we need.
+sys.path[:] = [
+    entry
+    for entry in target_path
+    if entry == os.path.dirname(os.__file__)
+    or os.path.basename(entry) in ("lib-dynload", "DLLs")
+    or (os.path.basename(entry).startswith("python3") and entry.endswith(".zip"))
+]
+
+# Three parts: a header of fixed length, which gives the sizes of the bundle and of the message.
+sizes = [24]
+parts = []
+for size in sizes:
+    part = bytearray()
+    while len(part) < size:
+        chunk = os.read(0, min(size - len(part), 1 << 20))
+        if not chunk:
+            sys.exit("gpu-validate: standard input ended early")
+        part += chunk
+    parts.append(bytes(part))
+    if len(parts) == 1:
+        if part[:4] != b"GPUV":
+            sys.exit("gpu-validate: something else has read from standard input")
+        sizes += [int(part[4:14]), int(part[14:])]
+
+# Memory needs no writable folder. The path names the pid, so that a spawned child can open it too.
+try:
+    if hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("gpu-validate")
+    else:
+        import ctypes
+
+        descriptor = ctypes.CDLL(None).memfd_create(b"gpu-validate", 1)
+    location = "/proc/" + os.readlink("/proc/self") + "/fd/" + str(descriptor)
+    os.stat(location)
+    temporary = False
+except (AttributeError, OSError, TypeError):
+    import tempfile
+
+    descriptor, location = tempfile.mkstemp(".zip", "gpu-validate-")
+    temporary = True
+with os.fdopen(descriptor, "wb", closefd=temporary) as file:
+    file.write(parts[1])
+sys.path.insert(0, location)
+
+from gpu_validate_suites.agent.start import Origin, start  # noqa: E402
+
+start(Origin(parts[1], location, temporary, target_path, target_modules), parts[2])

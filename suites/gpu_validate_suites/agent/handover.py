@@ -1,0 +1,22 @@
+"""The sending half of `bootstrap`: the argument for `python -c`, and what to write to its standard input."""
+
+from __future__ import annotations
+
+import json
+import pkgutil
+from typing import Mapping
+
+MARKER = "gpu-validate: python "  # the bootstrap prints this, and its version, before it reads anything
+
+
+def program() -> str:
+    """The bootstrap as one word, which survives an entrypoint's unquoted `exec $@`."""
+    source = pkgutil.get_data(__package__, "bootstrap.py") or b""
+    code = [line for line in source.splitlines() if line and not line.lstrip().startswith(b"#")]
+    digits = b"\n".join(code).hex()
+    return f'exec(bytearray.fromhex("{digits}").decode())'
+
+
+def payload(bundle: bytes, message: Mapping[str, object]) -> bytes:
+    body = json.dumps(message).encode()
+    return b"GPUV%010d%010d" % (len(bundle), len(body)) + bundle + body

@@ -1,0 +1,150 @@
+"""One worker process, seen from the agent: its frames, its deadlines and the way it ends."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from typing import IO, Any, Callable, Iterator
+
+from gpu_validate_suites import lifetime
+from gpu_validate_suites.agent import handover
+from gpu_validate_suites.agent.wire import Decoder, Tail, shorten
+from gpu_validate_suites.messages import Job, Planned, Request, Result, planned
+from gpu_validate_suites.probes.loaded import mapped_libraries
+
+STACK_GRACE = 0.5  # the worker dumps its stack at the deadline; this is the time that it gets to do so
+OUTPUT_GRACE = 0.005  # what a worker printed before a result comes through another pipe
+EXIT_PATIENCE = 5.0  # a process that is stuck in a driver outlasts SIGKILL
+
+
+class WorkerProcess:
+    def __init__(self, bundle: bytes, request: Request, job: Job) -> None:
+        nonce = os.urandom(8).hex()
+        self.finished = False
+        self.hung = False
+        self._name = job["name"]
+        self._check_timeout = request["check_timeout"]
+        self._running: dict[str, tuple[Planned, float, float]] = {}  # with its start and its limit
+        self._libraries: list[str] = []
+        self._events: queue.Queue[dict[str, Any] | None] = queue.Queue()
+        self._decoder = Decoder(nonce)  # its noise is faulthandler's stack
+        self._output = Tail()
+        self._payload = handover.payload(bundle, {"nonce": nonce, "request": request, "job": job})
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", handover.program()],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={**os.environ, **request["env"]},
+            start_new_session=True,
+        )
+        self._readers = [
+            _in_background(_drain, self._process.stdout, self._decode),
+            _in_background(_drain, self._process.stderr, self._output.feed),
+        ]
+        _in_background(self._feed_and_wait)
+
+    def frames(self) -> Iterator[dict[str, Any]]:
+        """Yield what the worker sends until it ends, or until a deadline passes and it is killed."""
+        while True:
+            try:
+                frame = self._events.get(timeout=self._time_left())
+            except queue.Empty:
+                if self.hung:
+                    return
+                self.hung = True
+                self._libraries = mapped_libraries(self._process.pid)
+                self.kill()
+                continue
+            if frame is None:
+                return
+            if frame["type"] == "begin":
+                self._running[frame["check"]["id"]] = (frame["check"], time.monotonic(), frame["limit"])
+            elif frame["type"] == "result":
+                self._running.pop(frame["result"]["id"], None)
+                if frame["result"]["status"] in ("failed", "error"):
+                    time.sleep(OUTPUT_GRACE)
+                    frame["result"]["output"] = str(self._output)
+            if frame["type"] == "done":
+                self.finished = True
+            else:
+                yield frame
+
+    def kill(self) -> None:
+        lifetime.kill_group(self._process.pid)
+
+    def interrupted(self) -> list[Result]:
+        """An error for each check that was in progress when the worker ended, or else for the worker."""
+        if not self._running:
+            return [self._error(planned(f"versions.worker[{self._name}]"), 0.0, self._check_timeout)]
+        now = time.monotonic()
+        return [self._error(check, now - start, limit) for check, start, limit in self._running.values()]
+
+    def _error(self, check: Planned, seconds: float, limit: float) -> Result:
+        code = self._process.returncode
+        data: dict[str, Any] = {"libraries": self._libraries}
+        if self.hung:
+            kind, message = "hang", f"no answer within {limit:g} s"
+        elif code < 0:
+            data["signal"] = _signal_name(-code)
+            kind, message = "crash", f"the process was killed by {data['signal']}"
+        else:
+            kind, message = "crash", f"the process exited with code {code} before it had an answer"
+        stack = str(self._decoder.noise).rpartition(handover.MARKER + sys.version.split()[0])[2]
+        return {
+            **check,
+            "status": "error",
+            "kind": kind,
+            "message": message,
+            "detail": shorten(stack.strip()),
+            "output": str(self._output),
+            "data": data,
+            "seconds": seconds,
+        }
+
+    def _time_left(self) -> float:
+        if self.hung:
+            return EXIT_PATIENCE
+        now = time.monotonic()
+        left = [start + limit - now for _, start, limit in self._running.values()]
+        return max(0.0, min(left, default=self._check_timeout) + STACK_GRACE)
+
+    def _decode(self, data: bytes) -> None:
+        for frame in self._decoder.feed(data):
+            self._events.put(frame)
+
+    def _feed_and_wait(self) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError), self._process.stdin as stdin:
+            stdin.write(self._payload)
+        # The end of a pipe says nothing: the worker's own children keep it open.
+        self._process.wait()
+        self.kill()
+        for reader in self._readers:
+            reader.join(1.0)
+        self._events.put(None)
+
+
+def _in_background(function: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _drain(pipe: IO[bytes], sink: Callable[[bytes], None]) -> None:
+    with pipe:
+        while data := os.read(pipe.fileno(), 1 << 16):
+            sink(data)
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

@@ -1,0 +1,45 @@
+"""Where the bootstrap hands over, in the agent and in each worker."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from typing import NamedTuple, NoReturn
+
+from gpu_validate_suites.agent.wire import Sender
+
+
+class Origin(NamedTuple):
+    """What the bootstrap received, and what it found before it changed anything."""
+
+    bundle: bytes
+    location: str  # of the bundle, on sys.path
+    temporary: bool
+    target_path: list[str]
+    target_modules: set[str]
+
+
+def start(origin: Origin, body: bytes) -> NoReturn:
+    message = json.loads(body)
+    # From here on, whatever anyone prints goes to standard error, away from the frames.
+    sender = Sender(os.dup(1), message["nonce"])
+    os.dup2(2, 1)
+    try:
+        if "job" in message:
+            from gpu_validate_suites.agent.worker import work
+
+            work(origin, sender, message["request"], message["job"])
+        else:
+            from gpu_validate_suites.agent.supervisor import Supervisor
+
+            Supervisor(origin, sender, message["request"]).run()
+    except Exception:
+        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+    finally:
+        if origin.temporary:
+            with contextlib.suppress(OSError):
+                os.unlink(origin.location)
+        # Success is the last frame, never an exit code, and a framework's clean-up is slow and can hang.
+        os._exit(0)

@@ -1,0 +1,156 @@
+"""The agent. It imports no framework and loads no driver: workers do, and it outlives what they suffer."""
+
+from __future__ import annotations
+
+import collections
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from typing import Any, Callable, Sequence
+
+from gpu_validate_suites import lifetime
+from gpu_validate_suites.agent import schedule
+from gpu_validate_suites.agent.process import WorkerProcess
+from gpu_validate_suites.agent.start import Origin
+from gpu_validate_suites.agent.wire import Sender
+from gpu_validate_suites.levels import FIRST_COMPUTATION
+from gpu_validate_suites.messages import Job, Planned, Request, Result
+from gpu_validate_suites.probes import machine
+
+MAX_HANGS_PER_DEVICE = 2
+MAX_CRASHES_PER_DEVICE = 8
+
+
+class Supervisor:
+    def __init__(self, origin: Origin, sender: Sender, request: Request) -> None:
+        self._bundle = origin.bundle
+        self._sender = sender
+        self._request = request
+        self._facts: dict[str, dict[str, Any]] = collections.defaultdict(dict)
+        self._failures: list[Result] = []
+        self._workers: set[WorkerProcess] = set()
+        self._ending: queue.SimpleQueue[str | BaseException] = queue.SimpleQueue()
+        self._stopping = False
+        self._last_heard = time.monotonic()
+
+    def run(self) -> None:
+        """Run the request until it is done, its deadline passes or the runner goes away."""
+        lifetime.adopt_orphans()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: self._ending.put("stopped"))
+        self._sender.send("hello", python=sys.executable, node=os.environ.get("SLURMD_NODENAME"))
+        self._spawn(self._hold_lifeline)
+        self._spawn(self._run_stages)
+        try:
+            ending = self._await_ending()
+        finally:
+            self._stopping = True
+            for worker in list(self._workers):
+                worker.kill()
+            lifetime.kill_children()
+        if isinstance(ending, BaseException):
+            raise ending
+        if ending != "stopped":
+            self._sender.send("bye", ending=ending)
+
+    def _await_ending(self) -> str | BaseException:
+        deadline = time.monotonic() + self._request["timeout"]
+        patience = self._request["heartbeat"]
+        while (left := deadline - time.monotonic()) > 0:
+            try:
+                return self._ending.get(timeout=min(left, 1.0))
+            except queue.Empty:
+                if patience and time.monotonic() - self._last_heard > patience:
+                    return "stopped"
+        return "deadline"
+
+    def _spawn(self, function: Callable[[], None]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                function()
+            except BaseException as error:
+                self._ending.put(error)
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+    def _hold_lifeline(self) -> None:
+        while os.read(0, 4096):
+            self._last_heard = time.monotonic()
+        self._ending.put("stopped")
+
+    def _run_stages(self) -> None:
+        self._request["accelerator"] = machine.resolve(
+            self._request["accelerator"], self._request["hardware"]
+        )
+        self._forward(
+            {"type": "facts", "key": "run", "values": {"accelerator": self._request["accelerator"]}}
+        )
+        for jobs in schedule.stages(self._request, self._facts, self._failures):
+            self._run_side_by_side(jobs)
+        self._ending.put("finished")
+
+    def _run_side_by_side(self, jobs: Sequence[Job]) -> None:
+        waiting = collections.deque(jobs)
+
+        def take_jobs() -> None:
+            while True:
+                try:
+                    job = waiting.popleft()
+                except IndexError:
+                    return
+                self._run_job(job)
+
+        for thread in [self._spawn(take_jobs) for _ in jobs[: max(4, os.cpu_count() or 1)]]:
+            thread.join()
+
+    def _run_job(self, job: Job) -> None:
+        """Start workers until one finishes the job. Each takes over what its predecessor left."""
+        planned: dict[str, Planned] = {}
+        settled: set[str] = set()
+        deaths: list[Result] = []
+        while not self._stopping:
+            worker = WorkerProcess(self._bundle, self._request, {**job, "skip": sorted(settled)})
+            self._workers.add(worker)
+            for frame in worker.frames():
+                if frame["type"] == "plan":
+                    planned.update((check["id"], check) for check in frame["checks"])
+                elif frame["type"] == "result":
+                    settled.add(frame["result"]["id"])
+                self._forward(frame)
+            self._workers.discard(worker)
+            if worker.finished or self._stopping:
+                return
+            errors = worker.interrupted()
+            for error in errors:
+                self._forward({"type": "result", "result": error})
+            if any(error["id"] not in planned for error in errors):
+                return  # it died while loading, and so would the next
+            deaths += errors
+            settled.update(id for id, check in planned.items() if _is_hopeless(check, deaths))
+            if settled >= planned.keys():
+                return
+
+    def _forward(self, frame: dict[str, Any]) -> None:
+        if frame["type"] == "facts":
+            self._facts[frame["key"]].update(frame["values"])
+        elif frame["type"] == "result" and frame["result"]["status"] in ("failed", "error"):
+            self._failures.append(frame["result"])
+        self._sender.send(**frame)
+
+
+def _is_hopeless(check: Planned, deaths: Sequence[Result]) -> bool:
+    """Whether to leave a check out, since each further death costs an import or a whole deadline."""
+    if check["suite"] == "pytest":
+        return any(death["id"] == check["id"] for death in deaths)
+    here = [death for death in deaths if death["device"] == check["device"]]
+    fatal_functions = {death["id"].partition("[")[0] for death in here}
+    return (
+        bool(fatal_functions & {check["id"].partition("[")[0], FIRST_COMPUTATION})
+        or sum(death["kind"] == "hang" for death in here) >= MAX_HANGS_PER_DEVICE
+        or len(here) >= MAX_CRASHES_PER_DEVICE
+    )

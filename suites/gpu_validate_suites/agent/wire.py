@@ -1,0 +1,98 @@
+"""Frames on a byte stream that others write to as well: `@NONCE CRC32 JSON \\x1e \\n`.
+
+The nonce keeps a target's own output from passing for a frame. A frame has its own terminator because
+Slurm breaks long lines.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import zlib
+from typing import Any, Mapping
+
+TERMINATOR = b"\x1e"
+MAX_FRAME = 16 << 20
+MAX_TEXT = 8000  # characters kept of a traceback, and bytes of a process's output
+
+
+def encode(nonce: str, frame: Mapping[str, object]) -> bytes:
+    body = json.dumps(frame, separators=(",", ":"), default=str).encode()
+    return b"\n@%s %08x %s%s\n" % (nonce.encode(), zlib.crc32(body), body, TERMINATOR)
+
+
+def shorten(text: str, limit: int = MAX_TEXT) -> str:
+    """Keep both ends: an error names its subject first and its reason last."""
+    return text if len(text) <= limit else f"{text[: limit // 2]}\n[...]\n{text[-limit // 2 :]}"
+
+
+class Sender:
+    def __init__(self, descriptor: int, nonce: str) -> None:
+        self.descriptor = descriptor
+        self._nonce = nonce
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+
+    def send(self, type: str, **fields: object) -> None:
+        if os.getpid() != self._pid:
+            os._exit(0)  # a forked child that fell back into our code would report everything twice
+        data = memoryview(encode(self._nonce, {"type": type, **fields}))
+        with self._lock:
+            while data:
+                data = data[os.write(self.descriptor, data) :]
+
+
+class Tail:
+    """The end of a stream of any length."""
+
+    def __init__(self) -> None:
+        self._data = b""
+
+    def feed(self, data: bytes) -> None:
+        self._data = (self._data + data[-MAX_TEXT:])[-MAX_TEXT:]
+
+    def clear(self) -> None:
+        self._data = b""
+
+    def __str__(self) -> str:
+        return self._data.decode(errors="replace").strip()
+
+
+class Decoder:
+    """Picks the frames out of a stream, in pieces of any size. The rest goes to `noise`."""
+
+    def __init__(self, nonce: str) -> None:
+        self.noise = Tail()
+        self.damaged = 0  # frames that began and did not arrive whole
+        self._opening = b"@%s " % nonce.encode()
+        self._pending = b""
+
+    def feed(self, data: bytes) -> list[dict[str, Any]]:
+        frames = []
+        self._pending += data
+        while True:
+            noise, opening, rest = self._pending.partition(self._opening)
+            if not opening:
+                self._keep_possible_opening()
+                return frames
+            self.noise.feed(noise.strip(b"\n"))
+            content, terminator, after = rest.partition(TERMINATOR)
+            if not terminator and len(content) <= MAX_FRAME:
+                self._pending = opening + rest
+                return frames
+            checksum, _, body = content.partition(b" ")
+            if terminator and checksum == b"%08x" % zlib.crc32(body):
+                frames.append(json.loads(body))
+                self._pending = after
+            else:
+                self.damaged += 1
+                self._pending = rest
+
+    def _keep_possible_opening(self) -> None:
+        start = self._pending.rfind(b"@", -len(self._opening))
+        if start < 0 or not self._opening.startswith(self._pending[start:]):
+            start = len(self._pending)
+        if self._pending[:start].strip():
+            self.noise.feed(self._pending[:start])
+        self._pending = self._pending[start:]

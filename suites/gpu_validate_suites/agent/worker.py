@@ -1,0 +1,113 @@
+"""A worker process: it runs one job, announces each step before it takes it, and reports each result."""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib
+import os
+import sys
+import time
+import traceback
+from types import TracebackType
+from typing import Callable, Iterable, Mapping
+
+from gpu_validate_suites import lifetime
+from gpu_validate_suites.agent.start import Origin
+from gpu_validate_suites.agent.wire import Sender, shorten
+from gpu_validate_suites.messages import Job, Planned, Request, Result
+from gpu_validate_suites.meter import Meter
+from gpu_validate_suites.outcomes import Failed, Skip
+from gpu_validate_suites.probes import loaded
+
+MAX_MESSAGE = 2000
+_OURS = "gpu_validate_suites"
+
+
+def work(origin: Origin, sender: Sender, request: Request, job: Job) -> None:
+    lifetime.die_with_parent()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    faulthandler.enable(sender.descriptor)
+    task = importlib.import_module(f"gpu_validate_suites.tasks.{job['task']}")
+    task.run(Worker(origin, sender, request, job))
+    sender.send("done")
+
+
+class Worker:
+    def __init__(self, origin: Origin, sender: Sender, request: Request, job: Job) -> None:
+        self.origin = origin
+        self.request = request
+        self.job = job
+        self._sender = sender
+
+    def enter_target(self) -> None:
+        """Let imports behave as in a job of the user's own, a file that shadows a module included."""
+        path = self.origin.target_path
+        for name in set(sys.modules) - self.origin.target_modules:
+            if loaded.shadows_standard_module(name.partition(".")[0], path):
+                del sys.modules[name]
+        sys.path[:] = [*path, self.origin.location]
+
+    def publish(self, key: str, values: Mapping[str, object]) -> None:
+        self._sender.send("facts", key=key, values=values)
+
+    def plan(self, checks: Iterable[Planned]) -> None:
+        """Say what is to come, so that a check that never runs is missed."""
+        self._sender.send("plan", checks=list(checks))
+
+    def progress(self, check: Planned, share: float) -> None:
+        self._sender.send("progress", id=check["id"], share=share)
+
+    def begin(self, check: Planned, extra_time: float = 0.0) -> None:
+        limit = self.request["check_timeout"] + extra_time
+        self._sender.send("begin", check=check, limit=limit)
+        # A thread of its own in C: it gives the stack of a deadlock that holds the GIL, too.
+        faulthandler.dump_traceback_later(limit, file=self._sender.descriptor)
+
+    def report(self, result: Result) -> None:
+        if result["status"] in ("failed", "error"):
+            result["data"] = {**result.get("data", {}), **loaded.snapshot()}
+        result["message"] = shorten(result.get("message", ""), MAX_MESSAGE)
+        result["detail"] = shorten(result.get("detail", ""))
+        self._sender.send("result", result=result)
+
+    def step(
+        self,
+        check: Planned,
+        function: Callable[[], object],
+        meter: Meter | None = None,
+        extra_time: float = 0.0,
+    ) -> Result:
+        """Run `function` as a check, under its deadline."""
+        self.begin(check, extra_time)
+        result: Result = {**check, "status": "passed"}
+        started = time.perf_counter()
+        try:
+            function()
+        except Skip as skip:
+            result.update({"status": "skipped", "message": str(skip)})
+        except Failed as failure:
+            result.update(
+                {"status": "failed", "kind": failure.kind, "message": str(failure), "data": failure.data}
+            )
+        except BaseException as error:  # sys.exit() in an import is a failure like any other
+            result.update({"status": "failed", "kind": "exception", "message": _headline(error)})
+            result["detail"] = "".join(traceback.format_exception(type(error), error, _from_target(error)))
+        result["seconds"] = time.perf_counter() - started
+        if meter:
+            result.update({"metrics": meter.metrics, "series": meter.series})
+        self.report(result)
+        return result
+
+
+def _headline(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}".rstrip(": ")
+
+
+def _from_target(error: BaseException) -> TracebackType | None:
+    """The traceback without the frames of this harness at its top."""
+    frames = error.__traceback__
+    while (
+        frames and frames.tb_next and frames.tb_next.tb_frame.f_globals.get("__name__", "").startswith(_OURS)
+    ):
+        frames = frames.tb_next
+    return frames

@@ -1,0 +1,120 @@
+"""The devices that torch reaches, and its ways of moving tensors between them."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import importlib.util
+import warnings
+from typing import Sequence
+
+import torch
+
+from gpu_validate_suites.arrays import DTYPES, Array
+from gpu_validate_suites.backends.base import Backend, Device, Publish, Tensor
+from gpu_validate_suites.backends.framework import GpuFacts
+from gpu_validate_suites.backends.torch.build import vendor
+from gpu_validate_suites.backends.torch.device import TorchDevice
+from gpu_validate_suites.outcomes import Mismatch
+
+
+def load(accelerator: str | None, publish: Publish) -> TorchBackend:
+    kind = vendor() if accelerator == "gpu" else accelerator
+    gpus: list[GpuFacts] = []
+    if kind in ("mps", "xpu", "mlu"):
+        gpus = [_other_device(kind, index) for index in range(_count(kind))]
+    elif kind and kind == vendor():
+        gpus = _gpus(kind, publish)
+    others = {other: _count(other) for other in ("mps", "xpu")} if accelerator else {}
+    publish({"devices": gpus, "other_accelerators": {name: count for name, count in others.items() if count}})
+    return TorchBackend(gpus)
+
+
+def _gpus(kind: str, publish: Publish) -> list[GpuFacts]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        available = torch.cuda.is_available()
+    if not available:
+        # `is_available` swallows the runtime's error; initialising raises it.
+        try:
+            torch.cuda.init()
+        except (RuntimeError, AssertionError) as error:
+            publish({"why_no_devices": "\n".join([str(error), *(str(each.message) for each in caught)])})
+        return []
+    torch.cuda.init()  # until now the count may come from NVML rather than from the runtime
+    gpus: list[GpuFacts] = []
+    for index in range(torch.cuda.device_count()):
+        gpu = torch.cuda.get_device_properties(index)
+        arch = (
+            getattr(gpu, "gcnArchName", "").partition(":")[0]
+            if kind == "rocm"
+            else f"sm_{gpu.major}{gpu.minor}"
+        )
+        gpus.append(
+            {"name": f"{kind}:{index}", "model": gpu.name, "arch": arch or None, "memory": gpu.total_memory}
+        )
+    return gpus
+
+
+def _count(kind: str) -> int:
+    if kind == "mps":
+        return int(hasattr(torch.backends, "mps") and torch.backends.mps.is_available())
+    if kind == "mlu" and importlib.util.find_spec("torch_mlu"):
+        importlib.import_module("torch_mlu")  # adds torch.mlu
+    module = getattr(torch, kind, None)
+    return int(module.device_count()) if module and module.is_available() else 0
+
+
+def _other_device(kind: str, index: int) -> GpuFacts:
+    if kind == "mps":
+        return {"name": "mps:0", "model": "Apple GPU", "arch": None, "memory": None}
+    device = getattr(torch, kind).get_device_properties(index)
+    return {"name": f"{kind}:{index}", "model": device.name, "arch": None, "memory": device.total_memory}
+
+
+class TorchBackend(Backend):
+    name = "torch"
+
+    def __init__(self, gpus: Sequence[GpuFacts]) -> None:
+        self.host = TorchDevice(self, "cpu", None)
+        self.accelerators = [TorchDevice(self, gpu["name"], gpu["arch"]) for gpu in gpus]
+
+    def is_tensor(self, value: object) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def download(self, tensor: Tensor) -> Array:
+        dtype = DTYPES.get(str(tensor.dtype).rpartition(".")[2])
+        if dtype is None:
+            raise Mismatch(f"got a tensor of {tensor.dtype}, wanted a floating-point one")
+        # Not through NumPy: torch works without it.
+        local = tensor.detach().cpu().contiguous()
+        return Array(
+            dtype, tuple(local.shape), ctypes.string_at(local.data_ptr(), local.numel() * dtype.itemsize)
+        )
+
+    def place_of(self, tensor: Tensor) -> str:
+        kind = tensor.device.type
+        return (
+            "cpu" if kind == "cpu" else f"{vendor() if kind == 'cuda' else kind}:{tensor.device.index or 0}"
+        )
+
+    def host_address(self, tensor: Tensor) -> int:
+        return int(tensor.data_ptr())
+
+    def split(self, tensor: Tensor, devices: Sequence[Device], rows: Sequence[int]) -> Sequence[Tensor]:
+        places = [TorchDevice.of(device).place for device in devices]
+        if all(place.type == "cuda" for place in places):
+            from torch.nn.parallel import comm
+
+            return list(comm.scatter(tensor, [place.index for place in places], chunk_sizes=list(rows)))
+        return [device.receive(part) for device, part in zip(devices, torch.split(tensor, list(rows)))]
+
+    def gather(self, parts: Sequence[Tensor]) -> Tensor:
+        if all(part.is_cuda for part in parts):
+            from torch.nn.parallel import comm
+
+            gathered = comm.gather(parts, destination="cpu")
+            for device in self.accelerators:
+                device.wait()
+            return gathered
+        return torch.cat([part.cpu() for part in parts])

@@ -1,0 +1,71 @@
+"""What this torch was built for. None of it needs a device."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, Callable
+
+import torch
+
+from gpu_validate_suites.backends.framework import FrameworkFacts
+
+
+def vendor() -> str | None:
+    # A ROCm build presents itself as CUDA in every other way.
+    return "rocm" if torch.version.hip else "cuda" if torch.version.cuda else None
+
+
+def describe() -> FrameworkFacts:
+    built_for = vendor()
+    distributed = torch.distributed.is_available()
+    has_nccl = distributed and torch.distributed.is_nccl_available()
+    return {
+        "version": str(torch.__version__),
+        "path": os.path.dirname(torch.__file__),
+        "vendor": built_for,
+        "cuda": torch.version.cuda if built_for == "cuda" else None,
+        "rocm": _rocm_version() if built_for == "rocm" else None,
+        "cudnn": _cudnn_version() if built_for == "cuda" else None,
+        "nccl": _nccl_version() if has_nccl else None,
+        "archs": (_optional(lambda: torch._C._cuda_getArchFlags()) or "").split(),
+        "build": {
+            "git_version": torch.version.git_version,
+            "hip": torch.version.hip,
+            "distributed": distributed,
+            "gloo": distributed and torch.distributed.is_gloo_available(),
+            "quantized_engines": list(torch.backends.quantized.supported_engines),
+            "profiler": _optional(lambda: torch.autograd.kineto_available()),
+            "mps_built": _optional(lambda: torch.backends.mps.is_built()),
+            "mps_available": _optional(lambda: torch.backends.mps.is_available()),
+            "cxx11_abi": torch.compiled_with_cxx11_abi(),
+        },
+    }
+
+
+def _optional(read: Callable[[], Any]) -> Any:
+    """For what only some builds and releases have."""
+    try:
+        return read()
+    except AttributeError:
+        return None
+
+
+def _rocm_version() -> str:
+    tagged = re.search(r"rocm(\d+(?:\.\d+)+)", torch.__version__)
+    declared = getattr(torch.version, "rocm", None) or (tagged and tagged[1])
+    return str(declared or ".".join(torch.version.hip.split(".")[:2]))
+
+
+def _cudnn_version() -> str | None:
+    # Raises when the cuDNN that was loaded is older than the build's, as the first convolution would.
+    number = torch.backends.cudnn.version()
+    if not number:
+        return None
+    major, rest = divmod(number, 10000 if number >= 90000 else 1000)
+    return f"{major}.{rest // 100}.{rest % 100}"
+
+
+def _nccl_version() -> str:
+    version = torch.cuda.nccl.version()
+    return ".".join(map(str, version[:3])) if isinstance(version, tuple) else str(version)

@@ -1,0 +1,32 @@
+"""A data set of the size that vision models train on. At module level, so that spawned workers find it."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+import torch
+
+from gpu_validate_suites.backends.base import Tensor
+
+IMAGE_SHAPE = (3, 224, 224)
+BATCH_SIZE = 64  # 38.5 MB, so two in flight overflow Docker's default /dev/shm
+BATCHES = 6
+
+
+def brightness(index: int) -> float:
+    return index + 1.0
+
+
+class Images:
+    def __len__(self) -> int:
+        return BATCH_SIZE * BATCHES
+
+    def __getitem__(self, index: int) -> Tensor:
+        return torch.full(IMAGE_SHAPE, brightness(index))
+
+
+def batches(pinned: bool) -> Iterator[Tensor]:
+    # A worker that finds /dev/shm full may only say so and carry on, so without a limit this would hang.
+    return iter(
+        torch.utils.data.DataLoader(Images(), BATCH_SIZE, num_workers=2, pin_memory=pinned, timeout=45)
+    )

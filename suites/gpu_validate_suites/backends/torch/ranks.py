@@ -1,0 +1,111 @@
+"""One process for each device, joined in a torch.distributed group on this machine."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import tempfile
+import time
+from typing import Any, Callable, Dict, NamedTuple, Sequence
+
+import torch
+import torch.distributed as dist
+
+from gpu_validate_suites.backends.base import Tensor
+from gpu_validate_suites.outcomes import Skip
+
+GPU_ELEMENTS = 64 << 20  # 256 MiB: large enough for the links, not the latency, to set the rate
+CPU_ELEMENTS = 1 << 20
+ROUNDS, REPEATS = 2, 5  # the better round counts, so a slow reading has always been taken twice
+
+
+class Outcome(NamedTuple):
+    wrong: str | None
+    bus_bandwidth: float  # GB/s, as nccl-tests defines it
+
+
+RankOutcomes = Dict[str, Outcome]
+
+
+def run_once(devices: tuple[str, ...]) -> Sequence[RankOutcomes]:
+    """Starting the ranks takes seconds, so one group runs every operation, and its failure is everyone's."""
+    outcome = _run(devices)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+@functools.lru_cache(maxsize=None)
+def _run(devices: tuple[str, ...]) -> Sequence[RankOutcomes] | Exception:
+    if not devices[0].startswith(("cpu", "cuda", "rocm")):
+        return Skip(f"collectives run on CUDA, ROCm and the CPU, not on {devices[0]}")
+    library = "gloo" if devices[0] == "cpu" else "nccl"
+    if not dist.is_available() or not getattr(dist, f"is_{library}_available")():
+        return Skip(f"this torch was built without {library}")
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    results = torch.multiprocessing.get_context("spawn").SimpleQueue()
+    # A file, since a TCP store listens on every address.
+    with tempfile.TemporaryDirectory(prefix="gpu-validate-") as folder:
+        try:
+            torch.multiprocessing.spawn(
+                _rank, (len(devices), library, f"{folder}/store", results), len(devices)
+            )
+        except Exception as error:
+            return error
+    return [outcomes for _, outcomes in sorted(results.get() for _ in devices)]
+
+
+def _rank(rank: int, size: int, library: str, store: str, results: Any) -> None:
+    on_gpu = library == "nccl"
+    device = torch.device("cuda", rank) if on_gpu else torch.device("cpu")
+    if on_gpu:
+        torch.cuda.set_device(device)
+    dist.init_process_group(library, store=dist.FileStore(store, size), rank=rank, world_size=size)
+    elements = GPU_ELEMENTS if on_gpu else CPU_ELEMENTS
+    # Small whole numbers, so that a sum is exact in any order.
+    ramp = (torch.arange(elements, dtype=torch.int32, device=device) % 1021 + 1).float()
+    share = ramp[: elements // size]
+    summed, spread, mine = ramp * (rank + 1), ramp * (rank + 1), share * (rank + 1)
+    gathered = torch.zeros(size, len(share), device=device)
+    weights = torch.arange(1, size + 1, device=device).float()
+
+    def measure(operation: Callable[[], object], got: Tensor, wanted: Tensor, bus_share: float) -> Outcome:
+        operation()
+        wrong = _first_difference(got.flatten(), wanted.flatten())
+        seconds = min(_time(operation, device) for _ in range(ROUNDS))
+        return Outcome(wrong, got.numel() * got.element_size() * bus_share / seconds / 1e9)
+
+    others = (size - 1) / size
+    outcomes = {
+        "all_reduce": measure(lambda: dist.all_reduce(summed), summed, ramp * weights.sum(), 2 * others),
+        "all_gather": measure(
+            lambda: dist.all_gather(list(gathered), mine), gathered, weights[:, None] * share, others
+        ),
+        "broadcast": measure(lambda: dist.broadcast(spread, size - 1), spread, ramp * size, 1),
+    }
+    results.put((rank, outcomes))
+    dist.destroy_process_group()
+
+
+def _first_difference(got: Tensor, wanted: Tensor) -> str | None:
+    differs = got != wanted
+    if not differs.any():
+        return None
+    index = int(differs.byte().argmax())
+    return f"index {index}: got {got[index].item()}, wanted {wanted[index].item()}"
+
+
+def _time(operation: Callable[[], object], device: Any) -> float:
+    def settle() -> None:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+
+    operation()  # lines the ranks up
+    settle()
+    started = time.perf_counter()
+    for _ in range(REPEATS):
+        operation()
+    settle()
+    return (time.perf_counter() - started) / REPEATS

@@ -1,0 +1,46 @@
+"""All GPUs of the machine communicate, over NCCL or RCCL. A CPU target uses two gloo processes."""
+
+from __future__ import annotations
+
+from gpu_validate_suites.backends.base import Backend
+from gpu_validate_suites.meter import Meter
+from gpu_validate_suites.outcomes import Mismatch, TooSlow
+from gpu_validate_suites.registry import check
+
+
+@check(backends=["torch"], per="backend")
+def all_reduce(backend: Backend, meter: Meter) -> None:
+    """Every rank ends with the sum of all ranks' values."""
+    _judge("all_reduce", backend, meter, floor=meter.floors.get("collective"))
+
+
+@check(backends=["torch"], per="backend")
+def all_gather(backend: Backend, meter: Meter) -> None:
+    """Every rank ends with every rank's values, in rank order."""
+    _judge("all_gather", backend, meter)
+
+
+@check(backends=["torch"], per="backend")
+def broadcast(backend: Backend, meter: Meter) -> None:
+    """Every rank ends with the last rank's values."""
+    _judge("broadcast", backend, meter)
+
+
+def _judge(operation: str, backend: Backend, meter: Meter, floor: float | None = None) -> None:
+    from gpu_validate_suites.backends.torch.ranks import run_once
+
+    devices = tuple(device.name for device in backend.accelerators) or ("cpu", "cpu")
+    outcomes = [rank[operation] for rank in run_once(devices)]
+    meter.record("ranks", len(devices), "")
+    for device, outcome in zip(devices, outcomes):
+        if outcome.wrong:
+            raise Mismatch(f"{operation} on {device}: {outcome.wrong}", device=device)
+    if len(devices) == 1:
+        return  # nothing crossed a link
+    # Two processes on a CPU share it with whatever else runs, so their rate is not one to compare.
+    rate = min(outcome.bus_bandwidth for outcome in outcomes)
+    meter.record("rate" if backend.accelerators else "bus_bandwidth", rate, "GB/s")
+    if floor:
+        meter.record("floor", floor, "GB/s")
+        if rate < floor:
+            raise TooSlow(f"{operation}: {rate:.1f} GB/s of bus bandwidth, under the floor of {floor:g} GB/s")

@@ -1,0 +1,33 @@
+"""torch.compile and XLA produce code that runs, and that agrees with the eager result."""
+
+from __future__ import annotations
+
+import math
+
+from gpu_validate_suites import reference
+from gpu_validate_suites.arrays import FLOAT32, Array
+from gpu_validate_suites.backends.framework import FrameworkDevice
+from gpu_validate_suites.levels import FRAMEWORKS
+from gpu_validate_suites.outcomes import Skip
+from gpu_validate_suites.precision import tolerance
+from gpu_validate_suites.registry import check
+from gpu_validate_suites.verify import expect_close, fetch
+
+
+@check(backends=FRAMEWORKS)
+def matches_eager(device: FrameworkDevice) -> None:
+    """A compiled product with fused element-wise operations equals the eager one, and the reference."""
+    if device is device.backend.host and device.backend.accelerators:
+        raise Skip("only GPU code is compiled on a GPU target; the CPU's would need a C++ compiler")
+    left, right = Array.seeded(FLOAT32, (16, 8), "left"), Array.seeded(FLOAT32, (8, 24), "right")
+    products = reference.flat(reference.matmul(reference.rows(left), reference.rows(right)))
+    wanted = [math.tanh(product) * 2 + 1 for product in products]
+    allowed = 2 * tolerance(device.name, FLOAT32, products, terms=8)
+    eager, compiled = (
+        fetch(
+            device.gated(device.upload(left), device.upload(right), compiled), device, "the result"
+        ).values()
+        for compiled in (False, True)
+    )
+    expect_close(compiled, eager, allowed, "the compiled result against the eager one")
+    expect_close(compiled, wanted, allowed, "the compiled result")

@@ -1,0 +1,114 @@
+"""NaN and infinity are found wherever they are, and nothing else is taken for them."""
+
+from __future__ import annotations
+
+import functools
+from typing import Iterator, Sequence
+
+from gpu_validate_suites.arrays import BFLOAT16, FLOAT16, FLOATS, Array, DType
+from gpu_validate_suites.backends.base import Device, Predicate, Tensor
+from gpu_validate_suites.outcomes import Mismatch
+from gpu_validate_suites.registry import check
+from gpu_validate_suites.verify import expect_equal, expect_placed
+
+PREDICATES: Sequence[Predicate] = ("contains_nan", "contains_inf", "is_finite")
+SMALL_SIZES = (3, 1031)
+LARGE_SIZE = 1_000_003
+
+
+@check(dtype=FLOATS)
+def contains_nan(device: Device, dtype: DType) -> None:
+    """Every kind of NaN is found, and no infinity or finite value is taken for one."""
+    _scan_everywhere(device, dtype, "contains_nan")
+
+
+@check(dtype=FLOATS)
+def contains_inf(device: Device, dtype: DType) -> None:
+    """Both infinities are found, and no NaN or finite value is taken for one."""
+    _scan_everywhere(device, dtype, "contains_inf")
+
+
+@check(dtype=FLOATS)
+def is_finite(device: Device, dtype: DType) -> None:
+    """One NaN or infinity makes a buffer not finite; the largest values, subnormals and -0 do not."""
+    _scan_everywhere(device, dtype, "is_finite")
+
+
+@check(dtype=FLOATS)
+def without_wait(device: Device, dtype: DType) -> None:
+    """Scans queued behind their fills see them. The answers stay on the device until all are queued."""
+    device.require(dtype)
+    size = 65_537 if device is device.backend.host else LARGE_SIZE  # the CPU has no queue to outrun
+    buffer = device.finite_values(size, dtype)
+    queued = []
+    for bits in (dtype.quiet_nan, dtype.infinity, dtype.infinity - 1):
+        buffer = device.with_bits(buffer, size - 1, bits)
+        queued += [(predicate, bits, device.scan(predicate, buffer)) for predicate in PREDICATES]
+    for predicate, bits, scanned in queued:
+        _expect_answer(device, scanned, predicate, dtype, bits, f"last of {size}, with no wait")
+
+
+@check(dtype=[FLOAT16, BFLOAT16])
+def every_pattern(device: Device, dtype: DType) -> None:
+    """All 65,536 bit patterns are classified rightly."""
+    device.require(dtype)
+    buffer = device.upload(_all_patterns()._replace(dtype=dtype))
+    expect_placed(buffer, device, "the buffer")
+    # In order of magnitude: the finite values, infinity, then the NaNs. The negative half repeats it.
+    runs = {0: dtype.infinity, dtype.infinity: 1, dtype.quiet_nan: dtype.sign - dtype.infinity - 1}
+    for predicate in PREDICATES:
+        wanted = (
+            b"".join(bytes([_truth(predicate, dtype, bits)]) * length for bits, length in runs.items()) * 2
+        )
+        got = device.mask(predicate, buffer)
+        expect_equal(len(got), len(wanted), f"number of answers of {predicate}")
+        if got != wanted:
+            bits = next(bits for bits in range(1 << 16) if got[bits] != wanted[bits])
+            raise Mismatch(
+                f"{predicate} of {dtype} bits {bits:#06x}: got {bool(got[bits])}, wanted {not got[bits]}"
+            )
+
+
+def _scan_everywhere(device: Device, dtype: DType, predicate: Predicate) -> None:
+    device.require(dtype)
+    for size in (*SMALL_SIZES, LARGE_SIZE):
+        buffer = device.finite_values(size, dtype)
+        for index, patterns in _placements(dtype, predicate, size):
+            for bits in patterns:
+                buffer = device.with_bits(buffer, index, bits)
+                device.wait()
+                scanned = device.scan(predicate, buffer)
+                _expect_answer(device, scanned, predicate, dtype, bits, f"index {index} of {size}")
+            buffer = device.with_bits(buffer, index, dtype.sign)
+
+
+def _placements(dtype: DType, predicate: Predicate, size: int) -> Iterator[tuple[int, Sequence[int]]]:
+    """Every pattern at every position of a small buffer. A large one costs more, and gets one hit at each."""
+    nans = [dtype.quiet_nan, dtype.infinity | 1, dtype.sign | dtype.quiet_nan, dtype.sign - 1]
+    infinities = [dtype.infinity, dtype.sign | dtype.infinity]
+    largest = dtype.infinity - 1
+    finite = [largest, dtype.sign | largest, 1, (1 << dtype.mantissa_bits) - 1, dtype.sign]
+    hits = {"contains_nan": nans, "contains_inf": infinities, "is_finite": [nans[1], *infinities]}[predicate]
+    for turn, index in enumerate((0, size // 2, size - 1)):
+        if size in SMALL_SIZES:
+            yield index, [*nans, *infinities, *finite]
+        else:
+            yield index, [hits[turn % len(hits)], *([largest] if index == size - 1 else [])]
+
+
+def _truth(predicate: Predicate, dtype: DType, bits: int) -> bool:
+    nan, inf = dtype.is_nan(bits), dtype.is_inf(bits)
+    return {"contains_nan": nan, "contains_inf": inf, "is_finite": not (nan or inf)}[predicate]
+
+
+def _expect_answer(
+    device: Device, scanned: Tensor, predicate: Predicate, dtype: DType, bits: int, where: str
+) -> None:
+    expect_placed(scanned, device, f"the answer of {predicate}")
+    what = f"{predicate} with {dtype} bits {bits:#x} at {where}"
+    expect_equal(device.answer(scanned), _truth(predicate, dtype, bits), what)
+
+
+@functools.lru_cache(maxsize=None)
+def _all_patterns() -> Array:
+    return Array.of_bits(FLOAT16, range(1 << 16))

@@ -1,0 +1,121 @@
+"""The operating system, the interpreter and the limits that a job would run under."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import re
+import sys
+import tempfile
+from typing import TypedDict
+
+from gpu_validate_suites.probes.files import read
+
+# No other variable is ever read into a report.
+RELEVANT_VARIABLES = (
+    "CUDA_HOME",
+    "CUDA_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "HIP_VISIBLE_DEVICES",
+    "HSA_OVERRIDE_GFX_VERSION",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "NVIDIA_DRIVER_CAPABILITIES",
+    "NVIDIA_VISIBLE_DEVICES",
+    "PYTHONPATH",
+    "ROCM_PATH",
+    "ROCR_VISIBLE_DEVICES",
+    "XLA_FLAGS",
+)
+
+# glibc's index of the leaf, the register (eax to edx) and the bit.
+_CPUID_BITS = {
+    "sse4_2": (0, 2, 20),
+    "avx": (0, 2, 28),
+    "fma": (0, 2, 12),
+    "avx2": (1, 1, 5),
+    "avx512f": (1, 1, 16),
+}
+
+
+class SystemFacts(TypedDict, total=False):
+    os: str
+    platform: str
+    kernel: str
+    arch: str
+    libc: str
+    hostname: str
+    cpu: str
+    cpu_count: int
+    cpu_features: list[str]
+    python: str
+    python_compiler: str
+    executable: str
+    standard_library: str
+    temporary_folder: str | None
+    shm: int | None  # bytes
+    memlock: int | None  # bytes; None is unlimited
+
+
+def describe() -> SystemFacts:
+    cpuinfo = read("/proc/cpuinfo")
+    return {
+        "os": _field(read("/etc/os-release"), r'^PRETTY_NAME="?([^"\n]*)') or platform.system(),
+        "platform": sys.platform,
+        "kernel": platform.release(),
+        "arch": platform.machine(),
+        "libc": " ".join(platform.libc_ver()).strip(),
+        "hostname": platform.node(),
+        "cpu": _field(cpuinfo, r"^model name\s*: (.*)") or platform.machine(),
+        "cpu_count": os.cpu_count() or 1,
+        "cpu_features": _cpu_features(cpuinfo),
+        "python": platform.python_version(),
+        "python_compiler": platform.python_compiler(),
+        "executable": sys.executable,
+        "standard_library": os.path.dirname(os.__file__),
+        "temporary_folder": temporary_folder(),
+        **_limits(),
+    }
+
+
+def variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in RELEVANT_VARIABLES if name in os.environ}
+
+
+def temporary_folder() -> str | None:
+    try:
+        return tempfile.gettempdir()
+    except FileNotFoundError:
+        return None
+
+
+def _field(text: str, pattern: str) -> str:
+    match = re.search(pattern, text, re.MULTILINE)
+    return match[1] if match else ""
+
+
+def _cpu_features(cpuinfo: str) -> list[str]:
+    """From CPUID where glibc offers it: an emulator shows its host's /proc/cpuinfo."""
+    try:
+        leaf = getattr(ctypes.CDLL("libc.so.6"), "__x86_get_cpu_feature_leaf")
+    except (AttributeError, OSError):
+        flags = _field(cpuinfo, r"^flags\s*: (.*)").split()
+        return [name for name in _CPUID_BITS if name in flags]
+    leaf.restype = ctypes.POINTER(ctypes.c_uint * 4)
+    return [
+        name for name, (index, register, bit) in _CPUID_BITS.items() if leaf(index)[0][register] >> bit & 1
+    ]
+
+
+def _limits() -> SystemFacts:
+    if sys.platform != "linux":
+        return {"shm": None, "memlock": None}
+    import resource
+
+    memlock = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
+    shm = os.statvfs("/dev/shm") if os.path.isdir("/dev/shm") else None
+    return {
+        "shm": shm.f_blocks * shm.f_frsize if shm else None,
+        "memlock": None if memlock == resource.RLIM_INFINITY else memlock,
+    }

@@ -1,0 +1,1 @@
+"""What a worker can be asked to do. Each module has `run(worker)`."""

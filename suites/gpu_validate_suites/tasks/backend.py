@@ -1,0 +1,113 @@
+"""Load one back end, and run the job's suites on each of its devices."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import itertools
+import os
+import threading
+from typing import Sequence
+
+from gpu_validate_suites import registry
+from gpu_validate_suites.agent.worker import Worker
+from gpu_validate_suites.backends.base import Backend
+from gpu_validate_suites.importing import Package
+from gpu_validate_suites.levels import FIRST_COMPUTATION
+from gpu_validate_suites.messages import Planned, Result, planned
+from gpu_validate_suites.meter import Meter
+from gpu_validate_suites.probes.system import temporary_folder
+from gpu_validate_suites.registry import Case
+
+
+def run(worker: Worker) -> None:
+    name = worker.job["name"]
+    checks = [check for suite in worker.job["suites"] for check in registry.checks_of(suite)]
+    if name != "native":
+        package = Package(name, worker.origin.target_path)
+        worker.enter_target()
+        worker.publish("required", {name: {"state": "broken" if package.present else "absent"}})
+        if not package.present:
+            return
+    backend = (name == "native" or _import_framework(worker, package)) and _load(worker)
+    devices = [device.name for device in backend.devices] if backend else []
+    cases = list(registry.cases(checks, name, devices or _devices_hoped_for(worker)))
+    worker.plan(map(_planned, cases))
+    if backend:
+        done = set(worker.job["skip"])
+        _run_cases(worker, backend, [case for case in cases if case.id not in done])
+        backend.close()
+
+
+def _import_framework(worker: Worker, package: Package) -> bool:
+    def load() -> None:
+        version = package.load()
+        module = importlib.import_module(f"gpu_validate_suites.backends.{package.name}")
+        worker.publish(package.name, module.describe())
+        worker.publish("required", {package.name: {"state": "imported", "version": version}})
+
+    # Frameworks need a temporary folder where we do not. The judge warns that the user's job has none.
+    if not temporary_folder() and os.access("/dev/shm", os.W_OK):
+        os.environ["TMPDIR"] = "/dev/shm"
+    return worker.step(planned(f"versions.import[{package.name}]", package.name), load)["status"] == "passed"
+
+
+def _load(worker: Worker) -> Backend | None:
+    name = worker.job["name"]
+    accelerator = worker.request["accelerator"] if worker.request["hardware"] else None
+    loaded: list[Backend] = []
+
+    def load() -> None:
+        module = importlib.import_module(f"gpu_validate_suites.backends.{name}")
+        loaded.append(module.load(accelerator, functools.partial(worker.publish, name)))
+
+    worker.step(planned(f"devices.list[{name}]", name), load)
+    return loaded[0] if loaded else None
+
+
+def _devices_hoped_for(worker: Worker) -> list[str]:
+    """Where the checks of a back end that did not load would have run, so that they show as blocked."""
+    if worker.job["name"] != "native":
+        return ["cpu"]
+    return ["rocm:0" if worker.request["accelerator"] == "rocm" else "cuda:0"]
+
+
+def _planned(case: Case) -> Planned:
+    return planned(case.id, case.backend, case.devices[0] if case.devices else None)
+
+
+def _run_cases(worker: Worker, backend: Backend, cases: Sequence[Case]) -> None:
+    unusable: set[str] = set()
+
+    def run_case(case: Case) -> None:
+        if unusable.intersection(case.devices or unusable):
+            return
+        result = _run_case(worker, backend, case)
+        # A device that gives wrong values is worth asking further. One that raises would only repeat itself.
+        if case.check.name == FIRST_COMPUTATION and result.get("kind", "mismatch") != "mismatch":
+            unusable.update(case.devices)
+
+    for check, group in itertools.groupby(cases, key=lambda case: case.check):
+        if check.together:
+            threads = [threading.Thread(target=run_case, args=[case]) for case in group]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+        else:
+            for case in group:
+                run_case(case)
+
+
+def _run_case(worker: Worker, backend: Backend, case: Case) -> Result:
+    request, check, function = worker.request, _planned(case), case.check.function
+    devices = {device.name: device for device in backend.devices}
+    subjects = [devices[name] for name in case.devices] or [backend]
+    arguments = dict(case.arguments)
+    meter = None
+    if "meter" in function.__annotations__:
+        baseline = request["baseline_rates"].get(case.id)
+        progress = functools.partial(worker.progress, check)
+        meter = arguments["meter"] = Meter(request["duration"], request["floors"], baseline, progress)
+    extra_time = request["duration"] if case.check.sustained else 0.0
+    return worker.step(check, functools.partial(function, *subjects, **arguments), meter, extra_time)

@@ -1,0 +1,21 @@
+"""Import one module of `expect.imports`, in a process of its own."""
+
+from __future__ import annotations
+
+from gpu_validate_suites.agent.worker import Worker
+from gpu_validate_suites.importing import has_code, import_module
+from gpu_validate_suites.messages import planned
+from gpu_validate_suites.verify import expect_subnormals
+
+
+def run(worker: Worker) -> None:
+    name = worker.job["name"]
+    worker.enter_target()
+
+    def load() -> None:
+        if not has_code(name):
+            raise ModuleNotFoundError(f"No module named {name.partition('.')[0]!r}")
+        import_module(name)
+        expect_subnormals()
+
+    worker.step(planned(f"versions.module[{name}]"), load)

@@ -1,0 +1,22 @@
+"""Import one package of `expect.packages`, in a process of its own so that no other can disturb it."""
+
+from __future__ import annotations
+
+from gpu_validate_suites.agent.worker import Worker
+from gpu_validate_suites.importing import Package
+from gpu_validate_suites.messages import planned
+from gpu_validate_suites.verify import expect_subnormals
+
+
+def run(worker: Worker) -> None:
+    name = worker.job["name"]
+    package = Package(name, worker.origin.target_path)
+    worker.enter_target()
+
+    def load() -> None:
+        worker.publish("required", {name: {"state": "imported", "version": package.load()}})
+        expect_subnormals()
+
+    worker.publish("required", {name: {"state": "broken" if package.present else "absent"}})
+    if package.present:
+        worker.step(planned(f"versions.import[{name}]"), load)
