@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast
 
 
 class PytestRequest(TypedDict):
@@ -54,6 +54,10 @@ class Result(Planned, total=False):
     seconds: float
     metrics: dict[str, Metric]
     series: dict[str, list[tuple[float, float]]]
+
+
+def result_of(check: Planned, **fields: Any) -> Result:
+    return cast(Result, {**check, **fields})
 
 
 class Job(TypedDict, total=False):

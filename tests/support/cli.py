@@ -57,7 +57,7 @@ class Run:
 
 
 def run(folder, *arguments, env=None, prefix=(), input=None, timeout=300):
-    """Run in `folder`, so the reports go to its gpu-validate-results. No run may end in a traceback of ours."""
+    """Run in `folder`, which receives the reports. No run may end in a traceback of ours."""
     process = subprocess.run(
         [*prefix, *COMMAND, *map(str, arguments)],
         cwd=folder,

@@ -54,7 +54,9 @@ def run(
         if settings.out:
             files.preload()
         transcripts = [
-            (target, each) for target, launch in zip(matrix.targets, launches) for each in _result(launch)
+            (target, each)
+            for target, launch in zip(matrix.targets, launches, strict=True)
+            for each in _result(launch)
         ]
     policy = Policy(
         started.date(), matrix.waivers, settings.strict, baseline, whole_matrix=not options.targets

@@ -36,7 +36,8 @@ def explain(subject: str | None) -> int:
         say(sanitise("\n\n".join([heading, *pages, "To be sure, run `gpu-validate` where it happened."])))
     else:
         say(
-            "Nothing in this text is recognised. Run `gpu-validate` where it happened, to look at the evidence."
+            "Nothing in this text is recognised. Run `gpu-validate` where it happened, to look at "
+            "the evidence."
         )
         return 1
     return 0

@@ -99,7 +99,10 @@ def _slowdown(old: TargetReport, before: Check, new: TargetReport, after: Check)
         return None
     if now.value >= then.value * (1 - TOLERATED_SLOWDOWN):
         return None
-    return f"{after.id} fell by {1 - now.value / then.value:.0%}, from {then.value:.4g} to {now.value:.4g} {now.unit}"
+    return (
+        f"{after.id} fell by {1 - now.value / then.value:.0%}, from {then.value:.4g} to {now.value:.4g} "
+        f"{now.unit}"
+    )
 
 
 def _models(target: TargetReport, check: Check) -> list[str]:

@@ -7,7 +7,7 @@ from gpu_validate.judge.inspections import coverage
 from gpu_validate.judge.situation import Situation
 from gpu_validate.report.model import Check, Gpu, Image, Metric, TargetReport
 from gpu_validate_suites.levels import SUITES
-from gpu_validate_suites.messages import Planned, Result
+from gpu_validate_suites.messages import Planned, Result, result_of
 from gpu_validate_suites.probes.packages import COMPANIONS, provider
 
 _WORKING_FACTS = ("evidence", "requirements", "run")  # the rules read them; a report's readers need not
@@ -39,7 +39,7 @@ def describe(seen: Situation, causes: Sequence[Diagnosed]) -> TargetReport:
 def _checks(seen: Situation, causes: Sequence[Diagnosed]) -> list[Check]:
     transcript = seen.transcript
     announced: dict[str, Planned] = {**transcript.running, **transcript.planned, **seen.results}
-    checks = {id: _check(seen.results.get(id) or Result(**check)) for id, check in announced.items()}
+    checks = {id: _check(seen.results.get(id) or result_of(check)) for id, check in announced.items()}
     for each in causes:
         explained = [checks[failure.id] for failure in each.finding.explains if failure.id in checks]
         for position, check in enumerate(explained):

@@ -1,7 +1,7 @@
 """A target, what it declared and what was found in it: all that an inspection or a rule may look at."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
@@ -161,7 +161,7 @@ class Situation:
     def driver_version(self) -> str | None:
         return None
 
-    def owner_of(self, failure: Failure, *, besides: Iterable[str] = ()) -> str | None:
+    def owner_of(self, failure: Failure, *, besides: Container[str] = ()) -> str | None:
         """The distribution whose code was running, innermost first."""
         owners = self.evidence.get("owners", {})
         return _first(owners.get(file) for file in failure.files if owners.get(file) not in besides)

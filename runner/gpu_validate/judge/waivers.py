@@ -16,7 +16,7 @@ def apply(report: TargetReport, waivers: Sequence[Waiver], today: date, *, prove
         if not any(fnmatchcase(name, waiver.target) for name in (report.name, report.group or report.name)):
             continue
         applied = AppliedWaiver(
-            waiver.reason, "unused", waiver.cause, waiver.check, waiver.until and waiver.until.isoformat()
+            waiver.reason, "unused", waiver.cause, waiver.check, str(waiver.until) if waiver.until else None
         )
         report.waivers.append(applied)
         causes, checks = _matched(report, waiver)

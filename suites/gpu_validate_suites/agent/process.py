@@ -15,7 +15,7 @@ from typing import IO, Any, Callable, Iterator
 from gpu_validate_suites import lifetime
 from gpu_validate_suites.agent import handover
 from gpu_validate_suites.agent.wire import Decoder, Tail, shorten
-from gpu_validate_suites.messages import Job, Planned, Request, Result, planned
+from gpu_validate_suites.messages import Job, Planned, Request, Result, planned, result_of
 from gpu_validate_suites.probes.loaded import mapped_libraries
 
 STACK_GRACE = 0.5  # the worker dumps its stack at the deadline; this is the time that it gets to do so
@@ -97,16 +97,17 @@ class WorkerProcess:
         else:
             kind, message = "crash", f"the process exited with code {code} before it had an answer"
         stack = str(self._decoder.noise).rpartition(handover.MARKER + sys.version.split()[0])[2]
-        return {
-            **check,
-            "status": "error",
-            "kind": kind,
-            "message": message,
-            "detail": shorten(stack.strip()),
-            "output": str(self._output),
-            "data": data,
-            "seconds": seconds,
-        }
+        detail, output = shorten(stack.strip()), str(self._output)
+        return result_of(
+            check,
+            status="error",
+            kind=kind,
+            message=message,
+            detail=detail,
+            output=output,
+            data=data,
+            seconds=seconds,
+        )
 
     def _time_left(self) -> float:
         if self.hung:

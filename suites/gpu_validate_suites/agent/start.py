@@ -36,7 +36,7 @@ def start(origin: Origin, body: bytes) -> NoReturn:
 
             Supervisor(origin, sender, message["request"]).run()
     except Exception:
-        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+        sys.excepthook(*sys.exc_info())
     finally:
         if origin.temporary:
             with contextlib.suppress(OSError):

@@ -69,7 +69,7 @@ class Decoder:
         self._pending = b""
 
     def feed(self, data: bytes) -> list[dict[str, Any]]:
-        frames = []
+        frames: list[dict[str, Any]] = []
         self._pending += data
         while True:
             noise, opening, rest = self._pending.partition(self._opening)

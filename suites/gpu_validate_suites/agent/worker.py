@@ -14,7 +14,7 @@ from typing import Callable, Iterable, Mapping
 from gpu_validate_suites import lifetime
 from gpu_validate_suites.agent.start import Origin
 from gpu_validate_suites.agent.wire import Sender, shorten
-from gpu_validate_suites.messages import Job, Planned, Request, Result
+from gpu_validate_suites.messages import Job, Planned, Request, Result, result_of
 from gpu_validate_suites.meter import Meter
 from gpu_validate_suites.outcomes import Failed, Skip
 from gpu_validate_suites.probes import loaded
@@ -79,7 +79,7 @@ class Worker:
     ) -> Result:
         """Run `function` as a check, under its deadline."""
         self.begin(check, extra_time)
-        result: Result = {**check, "status": "passed"}
+        result = result_of(check, status="passed")
         started = time.perf_counter()
         try:
             function()

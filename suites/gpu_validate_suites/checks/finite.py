@@ -69,6 +69,22 @@ def every_pattern(device: Device, dtype: DType) -> None:
             )
 
 
+@check(backends=["torch"], per="gpu", dtype=FLOATS)
+def sees_native_fill(device: Device, dtype: DType) -> None:
+    """Our own kernel writes into the framework's tensor, and the framework finds what it wrote."""
+    from gpu_validate_suites.backends.native import crosscheck
+
+    crosscheck.our_fill_seen_by(device, dtype)
+
+
+@check(backends=["torch"], per="gpu", dtype=FLOATS)
+def seen_by_native_scan(device: Device, dtype: DType) -> None:
+    """The framework writes a tensor, and our own kernel finds what it wrote."""
+    from gpu_validate_suites.backends.native import crosscheck
+
+    crosscheck.fill_seen_by_us(device, dtype)
+
+
 def _scan_everywhere(device: Device, dtype: DType, predicate: Predicate) -> None:
     device.require(dtype)
     for size in (*SMALL_SIZES, LARGE_SIZE):

@@ -1,4 +1,4 @@
-"""Accelerators that are listed and not exercised. Their own libraries would claim them, so the bus is read."""
+"""Accelerators that are only listed. Their own libraries would claim them, so the bus is read."""
 
 from __future__ import annotations
 

@@ -14,12 +14,12 @@ Installed = Mapping[str, metadata.Distribution]
 
 # Other distributions that provide the same package.
 _VARIANTS = {
-    "tensorflow": r"(tensorflow(-(cpu|gpu|rocm|macos|intel|aarch64|cpu-aws))?|tf-nightly(-\w+)?|intel-tensorflow)",
+    "tensorflow": r"(intel-)?tensorflow(-(cpu|gpu|rocm|macos|intel|aarch64|cpu-aws))?|tf-nightly(-\w+)?",
     "triton": r"(pytorch-)?triton(-(rocm|xpu))?",
 }
 COMPANIONS = re.compile(
-    r"(torch|tensorflow|tf-|nvidia-|cuda-|rocm|jax|pytorch-|habana|intel-extension|cupy|onnxruntime|flash-attn).*"
-    r"|accelerate|apex|bagua.*|bitsandbytes|deepspeed|fairscale|horovod|hydra-core|keras|lightning|numpy"
+    r"(torch|tensorflow|tf-|nvidia-|cuda-|rocm|jax|pytorch-|habana|intel-extension|cupy|onnxruntime).*"
+    r"|flash-attn|accelerate|apex|bagua.*|bitsandbytes|deepspeed|fairscale|horovod|hydra-core|keras|lightning|numpy"
     r"|omegaconf|poptorch|protobuf|transformer-engine|transformers|triton.*|vllm|wandb|xformers"
 )
 _JUDGED_WITH_REQUIREMENTS = ("torch", "torchvision", "torchaudio", "tensorflow")

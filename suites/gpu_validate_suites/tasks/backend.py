@@ -102,7 +102,7 @@ def _run_cases(worker: Worker, backend: Backend, cases: Sequence[Case]) -> None:
 def _run_case(worker: Worker, backend: Backend, case: Case) -> Result:
     request, check, function = worker.request, _planned(case), case.check.function
     devices = {device.name: device for device in backend.devices}
-    subjects = [devices[name] for name in case.devices] or [backend]
+    subjects: Sequence[object] = [devices[name] for name in case.devices] if case.devices else [backend]
     arguments = dict(case.arguments)
     meter = None
     if "meter" in function.__annotations__:

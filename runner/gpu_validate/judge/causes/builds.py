@@ -24,8 +24,14 @@ _BUILT_FOR_ANOTHER_TORCH = (
 @cause(
     "cpu-only-build",
     "image",
-    remedy="Reinstall the framework from the index of its GPU builds, with --force-reinstall: pip does nothing otherwise.",
-    tell="`torch.version.cuda` and `torch.version.hip` are both None, or `tf.test.is_built_with_gpu_support()` is False.",
+    remedy=(
+        "Reinstall the framework from the index of its GPU builds, with --force-reinstall: pip does "
+        "nothing otherwise."
+    ),
+    tell=(
+        "`torch.version.cuda` and `torch.version.hip` are both None, or "
+        "`tf.test.is_built_with_gpu_support()` is False."
+    ),
     signs=[
         r"Torch not compiled with CUDA enabled",
         r"PyTorch version: \S+\+cpu",
@@ -115,7 +121,10 @@ def _newest_cuda(seen: Situation) -> str | None:
     "companion-mismatch",
     "image",
     remedy="Install torch and its companions together, from one index.",
-    tell="`pip check` can be clean: compare the +cpu or +cuNNN in torch.__version__ with torchvision/version.py.",
+    tell=(
+        "`pip check` can be clean: compare the +cpu or +cuNNN in torch.__version__ with "
+        "torchvision/version.py."
+    ),
     signs=_BUILT_FOR_ANOTHER_TORCH,
 )
 def companion_mismatch(seen: Situation) -> Iterator[Finding]:

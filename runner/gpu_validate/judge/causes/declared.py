@@ -48,4 +48,6 @@ def unmet(seen: Situation, lines: Iterable[str]) -> list[Requirement]:
 
 def declared_by(seen: Situation, name: str | None) -> list[str]:
     suspect = seen.evidence.get("suspects", {}).get(name or "")
-    return suspect["requirements"] if suspect else list(seen.facts.get("requirements", {}).get(name, ()))
+    return (
+        suspect["requirements"] if suspect else list(seen.facts.get("requirements", {}).get(name or "", ()))
+    )

@@ -25,7 +25,10 @@ def _by_culprit(failures: list[Failure]) -> dict[str, list[Failure]]:
 @cause(
     "wrong-result",
     "machine",
-    remedy="If the native back end is wrong too, reset the GPU and test again, then replace it. If only a framework is, reinstall it.",
+    remedy=(
+        "If the native back end is wrong too, reset the GPU and test again, then replace it. If only a "
+        "framework is, reinstall it."
+    ),
 )
 def wrong_result(seen: Situation) -> Iterator[Finding]:
     """A check got a wrong value, or a result on the wrong device, and nothing else explains it."""
@@ -40,15 +43,18 @@ def wrong_result(seen: Situation) -> Iterator[Finding]:
             fix = f"Reset {devices or 'the GPUs'} (or reboot) and test again. If it recurs, replace the GPU."
         else:
             summary = f"{first.backend} gives wrong results" + (f" on {devices}" if devices else "")
-            fix = f"Remove whatever patches {first.backend} (sitecustomize, a .pth file, LD_PRELOAD), or reinstall it."
+            fix = (
+                f"Remove whatever patches {first.backend} (sitecustomize, a .pth file, LD_PRELOAD), or "
+                "reinstall it."
+            )
         evidence = [f"{each.id}: {headline(each)}" for each in failures[:3]]
         yield Finding(summary, failures, evidence, fix, side, separate=True)
 
 
 @cause("test-failed", "image", remedy="See the test's own message.")
 def test_failed(seen: Situation) -> Iterator[Finding]:
-    """One of the target's own pytest tests failed, crashed or could not be collected, for no reason that another
-    cause explains."""
+    """One of the target's own pytest tests failed, crashed or could not be collected, and no other cause
+    explains it."""
     if failures := [
         each for each in seen.failures() if each.id.startswith("pytest.") and each.kind != "nothing"
     ]:
@@ -76,7 +82,10 @@ def nothing_to_check(seen: Situation) -> Iterator[Finding]:
                 failure.message, [failure], fix="List a framework, or run on a GPU, which needs none."
             )
         else:
-            fix = f"{pip(seen, 'install', 'torch')}  # or tensorflow; or pass --python or --image to validate another environment"
+            fix = (
+                f"{pip(seen, 'install', 'torch')}  # or tensorflow; or pass --python or --image to "
+                "validate another environment"
+            )
             if seen.uses_hardware:
                 fix += "; or --framework none to check the GPUs alone"
             yield Finding(failure.message, [failure], [f"looked with {seen.transcript.python}"], fix)
@@ -85,7 +94,10 @@ def nothing_to_check(seen: Situation) -> Iterator[Finding]:
 @cause(
     "unknown",
     "image",
-    remedy="No fix is known. Run again with -v for the whole error, and keep report.json for whoever maintains the target.",
+    remedy=(
+        "No fix is known. Run again with -v for the whole error, and keep report.json for whoever "
+        "maintains the target."
+    ),
 )
 def unknown(seen: Situation) -> Iterator[Finding]:
     """A failure that no rule recognises. The evidence is the real error or signal."""

@@ -22,7 +22,8 @@ _UNREADABLE_LIBRARY = r"file too short|invalid ELF header|failed to map segment|
         r"partially initialized module",
         r"consider renaming '",
         r"No module named '[\w.]+'; '\w+' is not a package",
-        r"module '(torch|tensorflow|numpy|random|json|typing)' has no attribute '(__version__|cuda|Tensor|Random|config|ndarray)'",
+        r"module '(torch|tensorflow|numpy|random|json|typing)' has no attribute '"
+        r"(__version__|cuda|Tensor|Random|config|ndarray)'",
     ],
 )
 def module_shadowed(seen: Situation) -> Iterator[Finding]:

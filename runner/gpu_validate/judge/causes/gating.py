@@ -47,6 +47,9 @@ waiver_expired = _notice(
 )
 waiver_refused = _notice(
     "waiver-refused",
-    "A warning: a waiver matches, but no computation was verified on each device, and no waiver replaces that.",
+    (
+        "A warning: a waiver matches, but no computation was verified on each device, and no waiver "
+        "replaces that."
+    ),
     "Mend the fault, or use `hardware: false` to judge the image alone.",
 )

@@ -87,7 +87,9 @@ def _unshadow(seen: Situation, path: str, shadow: ShadowedLibrary | None) -> str
 @cause(
     "mixed-nvidia-wheels",
     "image",
-    remedy="Keep one CUDA family per environment: uninstall the other's nvidia-* wheels and reinstall your own.",
+    remedy=(
+        "Keep one CUDA family per environment: uninstall the other's nvidia-* wheels and reinstall your own."
+    ),
     tell="`pip list | grep nvidia` shows the same library with two of -cu11, -cu12 and -cu13.",
     signs=[r"(?s)(nvidia-(?:nccl|cudnn|cusparselt|nvshmem))-cu(1\d)\b.*\1-cu(?!\2)1\d"],
 )
@@ -104,7 +106,10 @@ def mixed_nvidia_wheels(seen: Situation) -> Iterator[Finding]:
     fix = None
     if kept:
         install = pip(seen, "install", "--no-deps", *map(str, kept))
-        fix = f"{pip(seen, 'uninstall', '-y', *wheels)} && {install}  # and keep other CUDA families in another environment"
+        fix = (
+            f"{pip(seen, 'uninstall', '-y', *wheels)} && {install}  # and keep other CUDA families in "
+            "another environment"
+        )
     evidence = [f"{file} belongs to {' and '.join(owners)}" for file, owners in list(contested.items())[:3]]
     yield Finding(
         f"{', '.join(wheels)} overwrite each other's files",
@@ -118,9 +123,12 @@ def mixed_nvidia_wheels(seen: Situation) -> Iterator[Finding]:
     "library-missing",
     "image",
     remedy="Reinstall the wheel that owns the library, or install the system package that has it.",
-    tell="The package's metadata is intact, so pip sees nothing wrong. libcuda.so.1 comes from the driver, not a wheel.",
+    tell=(
+        "The package's metadata is intact, so pip sees nothing wrong. libcuda.so.1 comes from the "
+        "driver, not a wheel."
+    ),
     signs=[
-        r"(?<![\w.-])(?!libcuda\.so|libnvidia-ml|lib(torch|c10))[\w.+-]+\.so[\d.]*: cannot open shared object file",
+        r"(?<![\w.-])(?!libcuda\.so|libnvidia-ml|lib(torch|c10))" + _NOT_FOUND[0],
         *_NOT_FOUND[2:4],
     ],
 )

@@ -53,7 +53,10 @@ def package_missing(seen: Situation) -> Iterator[Finding]:
         declared = [each for each in applicable(seen, declared_by(seen, needer)) if each.name == name]
         summary = f"{name}, which {needer} needs, is not installed" if needer else f"{name} is not installed"
         yield Finding(
-            summary, failures, [headline(failures[0])], pip(seen, "install", str((declared or [name])[0]))
+            summary,
+            failures,
+            [headline(failures[0])],
+            pip(seen, "install", str(declared[0]) if declared else name),
         )
 
 
@@ -70,7 +73,10 @@ def _absent_module(seen: Situation, failure: Failure) -> str | None:
     "numpy-abi",
     "image",
     remedy="Upgrade the package that holds the extension, or install `numpy<2`.",
-    tell="The last frame outside NumPy names the extension. torch 2.2 only warns at import, and fails at `.numpy()`.",
+    tell=(
+        "The last frame outside NumPy names the extension. torch 2.2 only warns at import, and fails at "
+        "`.numpy()`."
+    ),
     signs=_NUMPY_ABI,
 )
 def numpy_abi(seen: Situation) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from gpu_validate.judge.causes.pip import release
 
 # The CUDA builds of each release, oldest first, and its newest ROCm build.
-_BUILDS = {
+_BUILDS: dict[tuple[int, ...], tuple[tuple[str, ...], str]] = {
     (2, 4): (("11.8", "12.1", "12.4"), "6.1"),
     (2, 5): (("11.8", "12.1", "12.4"), "6.2"),
     (2, 6): (("11.8", "12.4", "12.6"), "6.2.4"),

@@ -14,7 +14,10 @@ _HARNESS = ("/gpu_validate_suites/", "/importlib/")
 @cause(
     "cpu-instruction-missing",
     "machine",
-    remedy="Use a CPU that has the instructions (in a VM, pass the host's CPU model through), or a build that does without them.",
+    remedy=(
+        "Use a CPU that has the instructions (in a VM, pass the host's CPU model through), or a build "
+        "that does without them."
+    ),
     tell="`grep -c avx /proc/cpuinfo` prints 0.",
     signs=[r"Illegal instruction", r"\bSIGILL\b", _NEEDS_INSTRUCTIONS],
 )
@@ -44,7 +47,10 @@ def cpu_instruction_missing(seen: Situation) -> Iterator[Finding]:
 @cause(
     "import-hang",
     "image",
-    remedy="Remove or mend the module or plug-in that the stack names. If the import is only slow, raise `check-timeout`.",
+    remedy=(
+        "Remove or mend the module or plug-in that the stack names. If the import is only slow, raise "
+        "`check-timeout`."
+    ),
     tell="`python -X importtime -c 'import torch'` stops after the last module that finished.",
     signs=[
         r"(?s)(Timeout \(\d+:\d+:\d+|KeyboardInterrupt).*_import_device_backends",
@@ -87,7 +93,10 @@ def flush_to_zero(seen: Situation) -> Iterator[Finding]:
         return
     library = seen.evidence.get("flushing_library")
     owner = seen.evidence.get("owners", {}).get(library or "")
-    fix = "Find the code that sets the mode at start-up or import (such as torch.set_flush_denormal), and remove it."
+    fix = (
+        "Find the code that sets the mode at start-up or import (such as torch.set_flush_denormal), and "
+        "remove it."
+    )
     if library:
         fix = f"Rebuild {library} without -ffast-math and -Ofast, or stop loading it."
     if owner:
@@ -104,8 +113,8 @@ def flush_to_zero(seen: Situation) -> Iterator[Finding]:
     signs=[r"No usable temporary directory found"],
 )
 def no_temporary_folder(seen: Situation) -> Iterator[Finding]:
-    """No temporary folder is writable, so torch's optimizers raise and its data loaders hang. A warning, since
-    the suites fall back on /dev/shm."""
+    """No temporary folder is writable, so torch's optimizers raise and its data loaders hang. A warning,
+    since the suites fall back on /dev/shm."""
     if seen.frameworks and seen.system and not seen.system["temporary_folder"]:
         failures = [each for each in seen.errors() if each.search("No usable temporary directory")]
         yield Finding("no temporary folder is writable, and the frameworks need one", failures)
@@ -114,7 +123,7 @@ def no_temporary_folder(seen: Situation) -> Iterator[Finding]:
 @cause(
     "entrypoint-bypassed",
     "launch",
-    remedy='End the entrypoint with `exec "$@"`, or set `docker: {entrypoint: ""}` to skip it from the start.',
+    remedy='End the entrypoint with `exec "$@"`, or set `docker: {entrypoint: ""}` to skip it.',
 )
 def entrypoint_bypassed(seen: Situation) -> Iterator[Finding]:
     """A warning: the image's entrypoint did not run the command that it was given, so the target ran without

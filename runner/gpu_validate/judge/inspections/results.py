@@ -1,29 +1,23 @@
 """Results for the checks that the runner makes itself."""
 
-from gpu_validate_suites.messages import Result, planned
+from gpu_validate_suites.messages import Result, planned, result_of
 
 
 def passed(id: str, message: str = "", *, backend: str | None = None, device: str | None = None) -> Result:
-    return {**planned(id, backend, device), "status": "passed", "message": message}
+    return result_of(planned(id, backend, device), status="passed", message=message)
 
 
 def skipped(id: str, reason: str, *, backend: str | None = None, device: str | None = None) -> Result:
-    return {**planned(id, backend, device), "status": "skipped", "message": reason}
+    return result_of(planned(id, backend, device), status="skipped", message=reason)
 
 
 def failed(
     id: str, kind: str, message: str, *, backend: str | None = None, device: str | None = None, **data: object
 ) -> Result:
     """`kind` and `data` are for the rule that will explain it."""
-    return {
-        **planned(id, backend, device),
-        "status": "failed",
-        "kind": kind,
-        "message": message,
-        "data": data,
-    }
+    return result_of(planned(id, backend, device), status="failed", kind=kind, message=message, data=data)
 
 
 def unanswered(id: str, *, backend: str | None = None, device: str | None = None) -> Result:
     """A check whose facts never came, because of another failure. The judge marks it blocked."""
-    return {**planned(id, backend, device)}
+    return result_of(planned(id, backend, device))

@@ -27,6 +27,6 @@ class Images:
 
 def batches(pinned: bool) -> Iterator[Tensor]:
     # A worker that finds /dev/shm full may only say so and carry on, so without a limit this would hang.
-    return iter(
+    yield from (
         torch.utils.data.DataLoader(Images(), BATCH_SIZE, num_workers=2, pin_memory=pinned, timeout=45)
     )
