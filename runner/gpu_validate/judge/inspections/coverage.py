@@ -56,7 +56,7 @@ def _why_nothing_ran(seen: Situation, suite: str) -> str:
 def _floors(seen: Situation) -> Iterator[Result]:
     """A rate that is expected and was never measured is not met."""
     measured_by = {
-        "memory": "bandwidth.device",
+        "memory": "bandwidth.device_memory",
         "host": "bandwidth.host",
         "peer": "bandwidth.peer",
         "collective": "collectives.",
