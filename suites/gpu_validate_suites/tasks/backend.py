@@ -6,6 +6,7 @@ import functools
 import importlib
 import itertools
 import os
+import sys
 import threading
 from typing import Sequence
 
@@ -23,7 +24,10 @@ from gpu_validate_suites.registry import Case
 def run(worker: Worker) -> None:
     name = worker.job["name"]
     checks = [check for suite in worker.job["suites"] for check in registry.checks_of(suite)]
-    if name != "native":
+    if name == "native":
+        # Last, so that they shadow nothing: our NVML binding, and the folders where a ROCm wheel would be.
+        sys.path += [f"{worker.origin.location}/nvml", *worker.origin.target_path]
+    else:
         package = Package(name, worker.origin.target_path)
         worker.enter_target()
         worker.publish("required", {name: {"state": "broken" if package.present else "absent"}})
