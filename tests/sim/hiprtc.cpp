@@ -9,12 +9,17 @@ struct _hiprtcProgram {
     std::string code, log;
 };
 
-static hiprtcResult size_of(const std::string& text, size_t* size) { return hiprtcResult(sim::put(text.size() + 1, size)); }
-static hiprtcResult copy_of(const std::string& text, char* out) { return hiprtcResult(sim::put(text, out, text.size() + 1)); }
+static hiprtcResult size_of(const std::string& text, size_t* size) {
+    return hiprtcResult(sim::put(text.size() + 1, size));
+}
+
+static hiprtcResult copy_of(const std::string& text, char* out) {
+    return hiprtcResult(sim::put(text, out, text.size() + 1));
+}
 
 const char* hiprtcGetErrorString(hiprtcResult) { return "HIPRTC_ERROR_COMPILATION"; }
 
-// Releases differ in which of the last two pointers are const, so this one does not use the header's prototype.
+// Releases differ in which pointers are const, so these two do not use the header's prototypes.
 extern "C" hiprtcResult create(hiprtcProgram* program) asm("hiprtcCreateProgram");
 hiprtcResult create(hiprtcProgram* program) { return hiprtcResult(sim::put(new _hiprtcProgram, program)); }
 

@@ -30,7 +30,7 @@ int handle_of(const Card& card, nvmlDevice_t* handle) {
 
 // An idle link drops to the first generation.
 int link_generation(const Card& card) {
-    void* cuda = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    void* cuda = dlopen(getenv("GPU_SIM_LIBCUDA") ?: "libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
     const auto busy = cuda ? reinterpret_cast<bool (*)(int)>(dlsym(cuda, "sim_busy")) : nullptr;
     return busy && busy(card.slot) ? card.number("link_gen") : 1;
 }

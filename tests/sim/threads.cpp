@@ -1,5 +1,7 @@
 #include "threads.h"
 
+#include <immintrin.h>
+
 #include <type_traits>
 #include <utility>
 
@@ -26,6 +28,12 @@ struct {
 
 void barrier();
 
+// GCC's own _Float16 takes a slow detour through memory.
+struct Half {
+    unsigned short bits;
+    operator float() const { return _mm_cvtss_f32(_mm_cvtph_ps(_mm_cvtsi32_si128(bits))); }
+};
+
 template <class T>
 void atomicOr(T* at, T value) { *at |= value; }
 template <class T>
@@ -35,6 +43,7 @@ void atomicMax(T* at, T value) { *at = value > *at ? value : *at; }
 
 }  // namespace
 
+#define _Float16 Half
 #define __device__
 #define __global__ __attribute__((visibility("hidden")))
 #define __launch_bounds__(threads)

@@ -140,7 +140,7 @@ class NativeBackend(Backend):
         return self.accelerators
 
     def is_tensor(self, value: object) -> bool:
-        return isinstance(value, Tensor)
+        return isinstance(value, (Tensor, Scanned))
 
     def download(self, tensor: Tensor) -> Array:
         data = tensor.context.read(tensor.buffer) if tensor.context else tensor.buffer.content()

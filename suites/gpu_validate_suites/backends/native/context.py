@@ -60,28 +60,31 @@ class Context:
             return self._stream
 
     def call(self, operation: str, *arguments: object) -> None:
-        self.driver.call("activate", self.handle)  # the current device is per thread
-        self.driver.call(operation, *arguments)
+        self._as_current(self.driver.call, operation, *arguments)
 
     def get(self, operation: str, *arguments: object) -> Any:
-        self.driver.call("activate", self.handle)
-        return self.driver.get(operation, *arguments)
+        return self._as_current(self.driver.get, operation, *arguments)
+
+    def _as_current(self, function: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            self.driver.call("activate", self.handle)  # the current device is per thread
+            return function(*arguments)
+        except DriverError:
+            self._faulted = True
+            raise
 
     def wait(self) -> None:
         """Finish all queued work, and free what only that work still needed."""
         with self._lock:
             unused = [address for address, (_, buffer) in self._allocations.items() if buffer() is None]
-            try:
-                self.call("wait", self.stream)
-            except DriverError:
-                self._faulted = True
-                raise
+            self.call("wait", self.stream)
             for address in unused:
                 self.call(self._allocations.pop(address)[0], address)
 
     def close(self) -> None:
         """Give everything back. After a fault the driver refuses to, and the fault is not reported twice."""
         with self._lock:
+            reported = self._faulted
             for address, (free, _) in self._allocations.items():
                 self._resources.callback(self.call, free, address)
             if self._stream is not None:
@@ -89,7 +92,7 @@ class Context:
             try:
                 self._resources.close()
             except DriverError:
-                if not self._faulted:
+                if not reported:
                     raise
             finally:
                 self._handle = self._stream = self._module = None
@@ -199,14 +202,18 @@ class Context:
         self.call("launch", function, blocks, 1, 1, BLOCK, 1, 1, 0, self.stream, None, extra)
         return blocks
 
-    def _kernel(self, name: str) -> tuple[int, int]:
+    def load_kernels(self) -> int:
         with self._lock:
             if self._module is None:
                 self.wait()  # a device that cannot be opened should say so, before any compiler runs
                 self._module = self.get("load_module", self.driver.code(self.facts["arch"]))
                 self._resources.callback(self.call, "unload_module", self._module)
+            return self._module
+
+    def _kernel(self, name: str) -> tuple[int, int]:
+        with self._lock:
             if name not in self._kernels:
-                function = self.get("function", self._module, name.encode())
+                function = self.get("function", self.load_kernels(), name.encode())
                 each = max(1, self.get("occupancy", function, BLOCK, 0))
                 self._kernels[name] = (function, each * self.facts["multiprocessors"])
             return self._kernels[name]

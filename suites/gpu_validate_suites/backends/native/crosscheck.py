@@ -5,7 +5,6 @@ Both run in the device's primary context, in the framework's process, on the dri
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Callable, Iterator
 
 from gpu_validate_suites.arrays import DType
@@ -23,6 +22,9 @@ SIZE = 65_543  # several blocks, and a tail
 PREDICATES: tuple[Predicate, ...] = ("contains_nan", "contains_inf", "is_finite")
 
 AddressOf = Callable[[Tensor], int]
+
+# They last as long as the framework's own contexts, so that the kernels are compiled once.
+_OPENED: dict[str, list[Context]] = {}
 
 
 def _data_ptr(tensor: Tensor) -> int:
@@ -75,14 +77,10 @@ def _context_of(device: Device) -> Context:
     if accelerator not in DRIVERS:
         raise Skip(f"there are no native kernels for {accelerator}")
     try:
-        context = _contexts(accelerator)[int(index)]
-        context.driver.code(context.facts.get("arch", ""))
+        if accelerator not in _OPENED:
+            _OPENED[accelerator] = start(accelerator, lambda facts: None)
+        context = _OPENED[accelerator][int(index)]
+        context.load_kernels()
     except (LoadError, CompileError) as error:  # the native back end's own checks report it
         raise Skip(f"the native kernels cannot be loaded: {error}") from None
     return context
-
-
-@lru_cache(maxsize=None)
-def _contexts(accelerator: str) -> list[Context]:
-    """They last as long as the framework's own, so that the kernels are compiled once."""
-    return start(accelerator, lambda facts: None)

@@ -22,7 +22,8 @@ class Product:
         self._context = context
         each = context.free_memory() // 16  # four matrices, in a quarter of the memory
         fits = math.isqrt(each // FLOAT32.itemsize) // TILE
-        wanted = max(2, context.facts["multiprocessors"] // 2)  # a small GPU must not be held for seconds
+        # A small GPU gets a small product: its watchdog would end a kernel that took seconds.
+        wanted = max(2, context.facts["multiprocessors"] // 2)
         self._tiles_across = max(1, min(wanted, fits, MOST_TILES_ACROSS))
         self.side = TILE * self._tiles_across
         self.operations = 2 * self.side**3
