@@ -6,9 +6,10 @@ from typing import Any, Literal, TypedDict, cast
 
 
 class PytestRequest(TypedDict):
-    paths: list[str]  # inside the bundle's `tests/`, or on a shared file system
+    root: str | None  # the project, where the target sees it; None if it is in the bundle
+    paths: list[str]  # relative to the project
     args: list[str]
-    bundled: bool
+    scratch: str | None  # a temporary folder, which the agent fills in
 
 
 class Request(TypedDict):

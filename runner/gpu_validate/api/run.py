@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gpu_validate.api.interruption import Interruption
 from gpu_validate.errors import UsageError
-from gpu_validate.launch import dispatch
+from gpu_validate.launch import dispatch, user_tests
 from gpu_validate.launch.order import Order, Watcher
 from gpu_validate.launch.transcript import Obstacle, Transcript
 from gpu_validate.matrix.load import load
@@ -75,6 +75,8 @@ def _prepare(path: Path | None, options: Options, settings: Settings) -> tuple[M
     try:
         baseline = files.read(settings.baseline) if settings.baseline else None
         matrix = load(path, options)
+        for target in matrix.targets:
+            user_tests.check(target)
     except UsageError:
         if (
             out

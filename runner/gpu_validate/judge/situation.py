@@ -49,6 +49,8 @@ class Failure:
     @property
     def subject(self) -> str:
         """What the check was about: `torch` for versions.import[torch]."""
+        if self.id.startswith("pytest."):
+            return self.id.removeprefix("pytest.")
         return re.split(r"[,\]]", self.id.partition("[")[2])[0]
 
     @property

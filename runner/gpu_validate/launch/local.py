@@ -10,7 +10,7 @@ import threading
 import time
 from importlib.util import find_spec
 
-from gpu_validate.launch import bundle
+from gpu_validate.launch import bundle, user_tests
 from gpu_validate.launch.listener import Listener
 from gpu_validate.launch.order import Order
 from gpu_validate.launch.transcript import Obstacle, Transcript
@@ -30,7 +30,7 @@ def run(order: Order) -> list[Transcript]:
     python = target.python or default_python()
     nonce = secrets.token_hex(8)
     listener = Listener(target.name, nonce, order.watcher)
-    payload = handover.payload(bundle.suites(compress=False), {"nonce": nonce, "request": order.request()})
+    payload = handover.payload(user_tests.added_to(bundle.suites(compress=False), target), {"nonce": nonce, "request": order.request()})
     with order.turn:
         started = time.monotonic()
         try:

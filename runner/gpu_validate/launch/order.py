@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from gpu_validate.launch import user_tests
 from gpu_validate.matrix.model import Target
 from gpu_validate_suites.messages import Request
 from gpu_validate_suites.requirements import canonical
@@ -54,5 +55,5 @@ class Order:
             "floors": {name: floor for name, floor in expect.bandwidth if floor},
             "baseline_rates": dict(self.baseline_rates),
             "heartbeat": heartbeat,
-            "pytest": None,
+            "pytest": user_tests.request(target),
         }

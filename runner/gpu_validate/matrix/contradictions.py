@@ -42,6 +42,7 @@ def among_values(target: Target) -> Iterator[Contradiction]:
 def missing_paths(target: Target, folder: Path) -> Iterator[Contradiction]:
     """Only for a target that is about to run: another's files may be on another machine."""
     paths = [("pytest.paths", path) for path in (target.pytest.paths if target.pytest else ())]
+    paths += [("pytest.data", path) for path in (target.pytest and target.pytest.data) or ()]
     if target.build:
         paths.append(("build.context", target.build.context))
         paths += [("build.file", target.build.file)] if target.build.file else []

@@ -101,6 +101,8 @@ def _target(draft: Draft, keys: Table, folder: Path, problems: Problems) -> Targ
 
 def _anchored(target: Target, folder: Path, python_folder: Path) -> Target:
     """Make absolute the program that the host starts. Slurm's nodes share the host's files."""
+    if target.pytest:
+        target = target.model_copy(update={"pytest": target.pytest.model_copy(update={"folder": folder})})
     if target.launcher:
         program, *arguments = target.launcher
         return target.model_copy(update={"launcher": (_program(program, folder), *arguments)})

@@ -84,6 +84,10 @@ class Pytest(Section):
 
     paths: tuple[Path, ...] = key(TEST_PATHS, ..., "Test files or folders.")
     args: tuple[str, ...] = key(WORDS, [], "More options for pytest.")
+    data: tuple[Path, ...] | None = key(
+        listed(PATH), None, "Other files to send. Without it, the helpers and data beside the tests."
+    )
+    folder: Path = Path()  # of the matrix file
 
 
 class Supports(Section):

@@ -28,12 +28,13 @@ class WorkerProcess:
         nonce = os.urandom(8).hex()
         self.finished = False
         self.hung = False
-        self._name = job["name"]
+        self._attending = planned(f"versions.worker[{job['name']}]")  # answers for a death between checks
         self._check_timeout = request["check_timeout"]
         self._running: dict[str, tuple[Planned, float, float]] = {}  # with its start and its limit
         self._libraries: list[str] = []
         self._events: queue.Queue[dict[str, Any] | None] = queue.Queue()
-        self._decoder = Decoder(nonce)  # its noise is faulthandler's stack
+        self._decoder = Decoder(nonce)
+        self._decoder.noise = Tail(1 << 16)  # faulthandler's stack, whose innermost frames come first
         self._output = Tail()
         self._payload = handover.payload(bundle, {"nonce": nonce, "request": request, "job": job})
         self._process = subprocess.Popen(
@@ -73,6 +74,8 @@ class WorkerProcess:
                     frame["result"]["output"] = str(self._output)
             if frame["type"] == "done":
                 self.finished = True
+            elif frame["type"] == "attend":
+                self._attending = frame["check"]
             else:
                 yield frame
 
@@ -82,7 +85,7 @@ class WorkerProcess:
     def interrupted(self) -> list[Result]:
         """An error for each check that was in progress when the worker ended, or else for the worker."""
         if not self._running:
-            return [self._error(planned(f"versions.worker[{self._name}]"), 0.0, self._check_timeout)]
+            return [self._error(self._attending, 0.0, self._check_timeout)]
         now = time.monotonic()
         return [self._error(check, now - start, limit) for check, start, limit in self._running.values()]
 

@@ -12,7 +12,7 @@ import time
 from typing import Any, Callable, Sequence
 
 from gpu_validate_suites import lifetime
-from gpu_validate_suites.agent import schedule
+from gpu_validate_suites.agent import schedule, scratch
 from gpu_validate_suites.agent.process import WorkerProcess
 from gpu_validate_suites.agent.start import Origin
 from gpu_validate_suites.agent.wire import Sender
@@ -33,6 +33,7 @@ class Supervisor:
         self._failures: list[Result] = []
         self._workers: set[WorkerProcess] = set()
         self._ending: queue.SimpleQueue[str | BaseException] = queue.SimpleQueue()
+        self._scratch: str | None = None
         self._stopping = False
         self._last_heard = time.monotonic()
 
@@ -42,6 +43,8 @@ class Supervisor:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._ending.put("stopped"))
         self._sender.send("hello", python=sys.executable, node=os.environ.get("SLURMD_NODENAME"))
+        if tests := self._request["pytest"]:
+            tests["scratch"] = self._scratch = scratch.create()
         self._spawn(self._hold_lifeline)
         self._spawn(self._run_stages)
         try:
@@ -51,6 +54,8 @@ class Supervisor:
             for worker in list(self._workers):
                 worker.kill()
             lifetime.kill_children()
+            if self._scratch:
+                scratch.remove(self._scratch)
         if isinstance(ending, BaseException):
             raise ending
         if ending != "stopped":
@@ -128,6 +133,12 @@ class Supervisor:
             errors = worker.interrupted()
             for error in errors:
                 self._forward({"type": "result", "result": error})
+            if job["task"] == "user_tests":  # only the test, or the file being collected, is given up
+                fatal = {error["id"] for error in errors} - settled - {scratch.SESSION}
+                settled |= fatal
+                if fatal and not (planned and settled >= planned.keys()):
+                    continue
+                return
             if any(error["id"] not in planned for error in errors):
                 return  # it died while loading, and so would the next
             deaths += errors
@@ -136,6 +147,8 @@ class Supervisor:
                 return
 
     def _forward(self, frame: dict[str, Any]) -> None:
+        if self._scratch and frame["type"] == "result" and frame["result"]["suite"] == "pytest":
+            scratch.tidy(frame["result"], self._scratch)
         if frame["type"] == "facts":
             self._facts[frame["key"]].update(frame["values"])
         elif frame["type"] == "result" and frame["result"]["status"] in ("failed", "error"):
@@ -145,8 +158,6 @@ class Supervisor:
 
 def _is_hopeless(check: Planned, deaths: Sequence[Result]) -> bool:
     """Whether to leave a check out, since each further death costs an import or a whole deadline."""
-    if check["suite"] == "pytest":
-        return any(death["id"] == check["id"] for death in deaths)
     here = [death for death in deaths if death["device"] == check["device"]]
     fatal_functions = {death["id"].partition("[")[0] for death in here}
     return (

@@ -46,11 +46,12 @@ class Sender:
 class Tail:
     """The end of a stream of any length."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int = MAX_TEXT) -> None:
+        self._size = size
         self._data = b""
 
     def feed(self, data: bytes) -> None:
-        self._data = (self._data + data[-MAX_TEXT:])[-MAX_TEXT:]
+        self._data = (self._data + data[-self._size :])[-self._size :]
 
     def clear(self) -> None:
         self._data = b""

@@ -60,6 +60,15 @@ class Worker:
     def begin(self, check: Planned, extra_time: float = 0.0) -> None:
         limit = self.request["check_timeout"] + extra_time
         self._sender.send("begin", check=check, limit=limit)
+        self._watch(limit)
+
+    def attend(self, check: Planned) -> None:
+        """Start on something that is no check while it goes well. A crash or a hang is put down to `check`."""
+        self._sender.send("attend", check=check)
+        self._watch(self.request["check_timeout"])
+
+    def _watch(self, limit: float) -> None:
+        faulthandler.enable(self._sender.descriptor)  # again, for the target's code may have turned it away
         # A thread of its own in C: it gives the stack of a deadlock that holds the GIL, too.
         faulthandler.dump_traceback_later(limit, file=self._sender.descriptor)
 
@@ -90,8 +99,7 @@ class Worker:
                 {"status": "failed", "kind": failure.kind, "message": str(failure), "data": failure.data}
             )
         except BaseException as error:  # sys.exit() in an import is a failure like any other
-            result.update({"status": "failed", "kind": "exception", "message": _headline(error)})
-            result["detail"] = "".join(traceback.format_exception(type(error), error, _from_target(error)))
+            result = result_of(check, status="failed", **exception_fields(error))
         result["seconds"] = time.perf_counter() - started
         if meter:
             result.update({"metrics": meter.metrics, "series": meter.series})
@@ -99,8 +107,11 @@ class Worker:
         return result
 
 
-def _headline(error: BaseException) -> str:
-    return f"{type(error).__name__}: {str(error).strip()}".rstrip(": ")
+def exception_fields(error: BaseException, frames: TracebackType | None = None) -> dict[str, str]:
+    """An exception as the judge's rules read it: `Type: message`, and a native traceback."""
+    message = f"{type(error).__name__}: {str(error).strip()}".rstrip(": ")
+    detail = "".join(traceback.format_exception(type(error), error, frames or _from_target(error)))
+    return {"kind": "exception", "message": message, "detail": detail}
 
 
 def _from_target(error: BaseException) -> TracebackType | None:
