@@ -1,1 +1,6 @@
-pytest_plugins = ["tests.support.tiers"]
+pytest_plugins = [
+    "tests.support.tiers",
+    "tests.support.engine",
+    "tests.support.images",
+    "tests.support.registry",
+]

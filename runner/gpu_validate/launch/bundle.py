@@ -1,4 +1,4 @@
-"""The zip file that a target imports the suites from."""
+"""What a target receives: a zip file to import the suites from, and the request."""
 
 import io
 import zipfile
@@ -7,8 +7,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import gpu_validate_suites
+from gpu_validate.launch.order import Order
+from gpu_validate_suites.agent import handover
 
 SUITES_FOLDER = Path(gpu_validate_suites.__file__).parent
+
+
+def payload(order: Order, nonce: str) -> bytes:
+    """All that is written to the standard input of the order's agent."""
+    # A launcher may lead over a slow network, and Slurm stalls on much more than a megabyte.
+    archive = suites(compress=order.is_remote)
+    return handover.payload(archive, {"nonce": nonce, "request": order.request()})
 
 
 @cache

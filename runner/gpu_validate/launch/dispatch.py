@@ -1,17 +1,34 @@
 """Choose how a target is launched."""
 
 from collections.abc import Hashable
+from dataclasses import replace
+from importlib import import_module
 
-from gpu_validate.launch import local
+from gpu_validate.launch.masking import Mask, MaskedWatcher
 from gpu_validate.launch.order import Order
-from gpu_validate.launch.transcript import Transcript
+from gpu_validate.launch.transcript import ObstacleError, Transcript
 from gpu_validate.matrix.model import Target
 from gpu_validate_suites.probes import machine
 
 
 def launch(order: Order) -> list[Transcript]:
     """One transcript, or one for each Slurm node."""
-    return local.run(order)
+    target = order.target
+    mask = Mask(target.env, target.build.args if target.build else {})
+    # Only the way that is used is imported: the Docker SDK alone takes longer than the rest of a start.
+    way = import_module(f"gpu_validate.launch.{_way(target)}")
+    try:
+        return list(way.run(replace(order, watcher=MaskedWatcher(order.watcher, mask))))
+    except ObstacleError as error:
+        return [error.transcript(target.name)]
+
+
+def _way(target: Target) -> str:
+    if target.image or target.build:
+        return "container.run"
+    if target.slurm:
+        return "slurm.run"
+    return "launcher" if target.launcher else "local"
 
 
 def gpus_used_by(target: Target) -> Hashable | None:
@@ -20,4 +37,7 @@ def gpus_used_by(target: Target) -> Hashable | None:
         return None
     if target.launcher:
         return target.launcher
-    return None if machine.resolve(target.accelerator, hardware=True) == "cpu" else "this machine"
+    # An engine may have GPUs that this process cannot see.
+    if target.image or target.build or machine.resolve(target.accelerator, hardware=True) != "cpu":
+        return "this machine"
+    return None

@@ -1,61 +1,98 @@
 """Turn an agent's output into a transcript."""
 
 import re
+import secrets
 import time
 from typing import Any
 
+from gpu_validate.launch.conversation import Audience, Cutoff, reach
 from gpu_validate.launch.order import Watcher
-from gpu_validate.launch.transcript import Obstacle, Transcript
+from gpu_validate.launch.transcript import INTERRUPTED, Obstacle, Transcript
 from gpu_validate_suites.agent.handover import MARKER
 from gpu_validate_suites.agent.wire import Decoder, Tail
 
+OLDEST_PYTHON = (3, 8)
 
-class Listener:
-    def __init__(self, name: str, nonce: str, watcher: Watcher) -> None:
+_MARKER_LINE = re.compile(rf"{MARKER}((\d+)\.(\d+)\S*)\r?(?:\n|$)")
+_BOOTSTRAP = re.compile(r"\b[0-9a-f]{200,}")  # as an error message quotes it
+
+
+def new_nonce() -> str:
+    return secrets.token_hex(8)
+
+
+class Listener(Audience):
+    def __init__(self, name: str, watcher: Watcher, nonce: str | None = None) -> None:
+        super().__init__(nonce or new_nonce())
         self.transcript = Transcript(name)
-        self.greeted_at: float | None = None
-        self.ending: str | None = None  # from the agent's last frame: finished or deadline
-        self.errors = Tail()
-        self._decoder = Decoder(nonce)
+        self._began = time.monotonic()
+        self._marker: re.Match[str] | None = None
+        self._recent = ""
+        self._bye: dict[str, Any] = {}
+        self._errors = Tail()
+        self._decoder = Decoder(self.nonce)
         self._watcher = watcher
 
     def feed(self, data: bytes) -> None:
+        if not self._marker:
+            self._recent = self._recent[-100:] + data.decode("latin-1")
+            self._marker = _MARKER_LINE.search(self._recent, 0, self._recent.rfind("\n") + 1)
+            if self._marker:
+                reach(self.python_started)
         for frame in self._decoder.feed(data):
             self._take(frame)
+
+    def feed_errors(self, data: bytes) -> None:
+        self._errors.feed(data)
 
     @property
     def output(self) -> str:
         """The end of all that was printed beside the frames."""
-        noise = re.sub(f"{MARKER}.*\n?", "", str(self._decoder.noise)).strip()
-        return "\n".join(filter(None, [noise, str(self.errors)]))
+        noise = _MARKER_LINE.sub("", str(self._decoder.noise)).strip()
+        return _BOOTSTRAP.sub("...", "\n".join(filter(None, [noise, str(self._errors)])))
 
-    @property
-    def python_version(self) -> str | None:
-        """Known as soon as an interpreter has started, however old."""
-        match = re.search(rf"{MARKER}(\d+\.\d+\S*)", str(self._decoder.noise))
-        return match[1] if match else None
+    def lacks(self, python: str, code: int | None) -> bool:
+        """Whether that interpreter was not found. Each shell, engine and launcher has its own way to say so."""
+        reason = "" if code in (126, 127) else ".*(not found|no such file)"
+        pattern = rf"(?<![\w.-]){re.escape(python)}(?![\w.-]){reason}"
+        return not self._marker and bool(re.search(pattern, self.output, re.IGNORECASE))
 
-    def obstacle(self, how_it_ended: str) -> Obstacle | None:
-        """What the stream itself says went wrong, once it is over."""
-        version = self.python_version
-        if self.ending == "deadline":
+    def conclude(self, cutoff: Cutoff | None, fate: str) -> Transcript:
+        """`fate` is how the agent's process ended: "ssh exited with code 255"."""
+        ended = self.finished.result() if self.finished.done() else time.monotonic()
+        self.transcript.seconds = ended - self._began
+        self.transcript.obstacle = self._obstacle(cutoff, fate)
+        return self.transcript
+
+    def _obstacle(self, cutoff: Cutoff | None, fate: str) -> Obstacle | None:
+        ending = self._bye.get("ending")
+        if ending == "broken":
+            return Obstacle("internal-error", "the agent went wrong", self._bye["detail"])
+        if ending == "deadline":
             return Obstacle("deadline", "the target did not finish in time")
+        if cutoff == "stopped" and not ending:
+            return INTERRUPTED
         if self._decoder.damaged:
             return Obstacle("stream-cut", "part of the agent's output arrived damaged", self.output)
-        if self.ending:
+        if ending:
             return None
-        if self.greeted_at is not None:
-            return Obstacle("stream-cut", f"the agent's output stopped early: {how_it_ended}", self.output)
-        if version and tuple(map(int, re.findall(r"\d+", version)[:2])) < (3, 8):
-            return Obstacle("python-too-old", f"the target's Python is {version}")
-        return Obstacle("never-connected", f"the agent never answered: {how_it_ended}", self.output)
+        if cutoff == "overdue":
+            return Obstacle("deadline", "the agent stopped answering, and missed its own deadline")
+        if self.greeted.done():
+            return Obstacle("stream-cut", f"the agent's output stopped early: {fate}", self.output)
+        if self._marker and (int(self._marker[2]), int(self._marker[3])) < OLDEST_PYTHON:
+            return Obstacle("python-too-old", f"the target's Python is {self._marker[1]}")
+        if cutoff == "silent":
+            waited = f"{self.transcript.seconds:.0f} s"
+            return Obstacle("never-connected", f"the agent had not answered after {waited}", self.output)
+        return Obstacle("never-connected", f"the agent never answered: {fate}", self.output)
 
     def _take(self, frame: dict[str, Any]) -> None:
         transcript = self.transcript
         match frame["type"]:
             case "hello":
-                self.greeted_at = time.monotonic()
-                transcript.python, transcript.node = frame["python"], frame["node"]
+                transcript.python = frame["python"]
+                reach(self.greeted)
             case "facts":
                 transcript.facts.setdefault(frame["key"], {}).update(frame["values"])
             case "plan":
@@ -68,7 +105,8 @@ class Listener:
             case "result":
                 self._record(frame["result"])
             case "bye":
-                self.ending = frame["ending"]
+                self._bye = frame
+                reach(self.finished)
 
     def _record(self, result: Any) -> None:
         self.transcript.running.pop(result["id"], None)

@@ -1,20 +1,15 @@
 """Run the agent in an interpreter of this machine."""
 
-import contextlib
-import os
-import secrets
 import shutil
-import subprocess
 import sys
-import threading
-import time
 from importlib.util import find_spec
 
-from gpu_validate.launch import bundle, user_tests
+from gpu_validate.launch.command import Command
+from gpu_validate.launch.conversation import converse
 from gpu_validate.launch.listener import Listener
 from gpu_validate.launch.order import Order
-from gpu_validate.launch.transcript import Obstacle, Transcript
-from gpu_validate_suites.agent import handover
+from gpu_validate.launch.transcript import ObstacleError, Transcript
+from gpu_validate_suites.agent import handover, oom
 from gpu_validate_suites.levels import FRAMEWORKS
 
 
@@ -28,51 +23,16 @@ def default_python() -> str:
 def run(order: Order) -> list[Transcript]:
     target = order.target
     python = target.python or default_python()
-    nonce = secrets.token_hex(8)
-    listener = Listener(target.name, nonce, order.watcher)
-    payload = handover.payload(user_tests.added_to(bundle.suites(compress=False), target), {"nonce": nonce, "request": order.request()})
-    with order.turn:
-        started = time.monotonic()
+    with order.taking_turn():
+        order.raise_if_stopped()
+        listener, oom_kills = Listener(target.name, order.watcher), oom.kills()
         try:
-            process = subprocess.Popen(
-                [python, "-c", handover.program()],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                env={**os.environ, **target.env},
-                start_new_session=True,
-            )
+            command = Command([python, "-c", handover.program()], target.env)
         except OSError as error:
-            return [
-                Transcript(target.name, obstacle=Obstacle("python-missing", f"{python}: {error.strerror}"))
-            ]
-        order.watcher.stage(target.name, f"running in {python}")
-
-        def pump(pipe, sink):
-            while data := pipe.read(1 << 16):
-                sink(data)
-
-        def send():
-            with contextlib.suppress(OSError):
-                view = memoryview(payload)
-                while view:
-                    view = view[process.stdin.write(view) :]
-
-        threads = [
-            threading.Thread(target=pump, args=a, daemon=True)
-            for a in ((process.stdout, listener.feed), (process.stderr, listener.errors.feed))
-        ]
-        for thread in [*threads, threading.Thread(target=send, daemon=True)]:
-            thread.start()
-        while threads[0].is_alive() and not order.stop.is_set():
-            threads[0].join(0.1)
-        process.stdin.close()
-        process.wait()
-        threads[1].join(1)
-    transcript = listener.transcript
-    transcript.seconds = time.monotonic() - started
-    transcript.obstacle = listener.obstacle(f"it exited with code {process.returncode}")
-    if order.stop.is_set() and not listener.ending:
-        transcript.obstacle = Obstacle("interrupted", "the run was interrupted")
+            raise ObstacleError("python-missing", f"{python}: {error.strerror}") from None
+        with command:
+            order.stage(f"running in {python}")
+            cutoff = converse(order, command, listener, min(order.patience, order.timeout))
+    transcript = listener.conclude(cutoff, f"{python} {command.fate}")
+    transcript.out_of_memory = not cutoff and command.code == -oom.SIGNAL and oom.kills() > oom_kills
     return [transcript]

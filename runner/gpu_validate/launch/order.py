@@ -1,14 +1,19 @@
 """What every way of launching is given. Each is a module with `run(order) -> list[Transcript]`."""
 
 import threading
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from gpu_validate.launch import user_tests
+from gpu_validate.launch.transcript import INTERRUPTED, ObstacleError
+from gpu_validate.launch.waiting import TICK
 from gpu_validate.matrix.model import Target
 from gpu_validate_suites.messages import Request
 from gpu_validate_suites.requirements import canonical
+
+LEAST_PATIENCE = 10.0
+HEARTBEAT_PATIENCE = 60.0  # an agent gives up after this much silence from the runner
 
 
 class Watcher:
@@ -29,9 +34,7 @@ class Order:
     target: Target
     watcher: Watcher
     stop: threading.Event  # set when the run is interrupted: clean up and return what there is
-    turn: AbstractContextManager[
-        object
-    ]  # held while the agent runs, so that users of the same GPUs take turns
+    turn: "threading.Lock | nullcontext[None]"  # shared by the users of the same GPUs
     baseline_rates: Mapping[str, float]
 
     @property
@@ -39,7 +42,48 @@ class Order:
         target = self.target
         return target.timeout + (target.duration if "stress" in target.selected_suites else 0.0)
 
-    def request(self, *, with_env: bool = False, heartbeat: float | None = None) -> Request:
+    @property
+    def patience(self) -> float:
+        """How long an engine, a registry, a launcher or a scheduler may stay silent."""
+        return max(self.target.check_timeout, LEAST_PATIENCE)
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether another program starts the agent, so that we cannot set its variables."""
+        return bool(self.target.launcher or self.target.slurm)
+
+    @property
+    def heartbeat(self) -> float | None:
+        """For a connection that can be lost without being closed. srun would choke on one."""
+        target = self.target
+        return HEARTBEAT_PATIENCE if target.launcher or target.image or target.build else None
+
+    def stage(self, text: str) -> None:
+        self.watcher.stage(self.target.name, text)
+
+    def activity(self, text: str, share: float | None = None) -> None:
+        self.watcher.activity(self.target.name, text, share)
+
+    def raise_if_stopped(self) -> None:
+        if self.stop.is_set():
+            raise ObstacleError(*INTERRUPTED)
+
+    @contextmanager
+    def taking_turn(self) -> Iterator[None]:
+        """Have the GPUs to ourselves, as far as this run goes."""
+        if isinstance(self.turn, nullcontext):
+            yield
+            return
+        if not self.turn.acquire(blocking=False):
+            self.stage("waiting for its turn on the GPUs")
+            while not self.turn.acquire(timeout=TICK):
+                self.raise_if_stopped()
+        try:
+            yield
+        finally:
+            self.turn.release()
+
+    def request(self) -> Request:
         target, expect = self.target, self.target.expect
         return {
             "accelerator": target.accelerator,
@@ -48,12 +92,12 @@ class Order:
             "suites": list(target.selected_suites),
             "packages": list(dict.fromkeys(canonical(package.name) for package in expect.packages)),
             "imports": list(expect.imports),
-            "env": dict(target.env) if with_env else {},
+            "env": dict(target.env) if self.is_remote else {},
             "timeout": self.timeout,
             "check_timeout": target.check_timeout,
             "duration": target.duration,
             "floors": {name: floor for name, floor in expect.bandwidth if floor},
             "baseline_rates": dict(self.baseline_rates),
-            "heartbeat": heartbeat,
+            "heartbeat": self.heartbeat,
             "pytest": user_tests.request(target),
         }

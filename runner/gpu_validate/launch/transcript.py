@@ -30,6 +30,21 @@ class Obstacle(NamedTuple):
     output: str = ""  # what the engine, launcher or target printed
 
 
+INTERRUPTED = Obstacle("interrupted", "the run was interrupted")
+
+
+class ObstacleError(Exception):
+    """Ends a launch early. `facts` are what the host can add."""
+
+    def __init__(self, kind: ObstacleKind, message: str, output: str = "", **facts: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.obstacle = Obstacle(kind, message, output)
+        self.facts = facts
+
+    def transcript(self, name: str) -> "Transcript":
+        return Transcript(name, facts=self.facts, obstacle=self.obstacle)
+
+
 class TestedImage(NamedTuple):
     name: str
     id: str
@@ -50,3 +65,6 @@ class Transcript:
     image: TestedImage | None = None
     node: str | None = None
     seconds: float = 0.0
+
+    def ended_by(self, *kinds: ObstacleKind) -> bool:
+        return self.obstacle is not None and self.obstacle.kind in kinds

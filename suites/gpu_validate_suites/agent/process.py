@@ -13,7 +13,7 @@ import time
 from typing import IO, Any, Callable, Iterator
 
 from gpu_validate_suites import lifetime
-from gpu_validate_suites.agent import handover
+from gpu_validate_suites.agent import handover, oom
 from gpu_validate_suites.agent.wire import Decoder, Tail, shorten
 from gpu_validate_suites.messages import Job, Planned, Request, Result, planned, result_of
 from gpu_validate_suites.probes.loaded import mapped_libraries
@@ -36,6 +36,7 @@ class WorkerProcess:
         self._decoder = Decoder(nonce)
         self._decoder.noise = Tail(1 << 16)  # faulthandler's stack, whose innermost frames come first
         self._output = Tail()
+        self._earlier_oom_kills = oom.kills()
         self._payload = handover.payload(bundle, {"nonce": nonce, "request": request, "job": job})
         self._process = subprocess.Popen(
             [sys.executable, "-c", handover.program()],
@@ -96,6 +97,7 @@ class WorkerProcess:
             kind, message = "hang", f"no answer within {limit:g} s"
         elif code < 0:
             data["signal"] = _signal_name(-code)
+            data["out_of_memory"] = -code == oom.SIGNAL and oom.kills() > self._earlier_oom_kills
             kind, message = "crash", f"the process was killed by {data['signal']}"
         else:
             kind, message = "crash", f"the process exited with code {code} before it had an answer"

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from typing import Any, Callable, Sequence
 
 from gpu_validate_suites import lifetime
@@ -42,7 +43,7 @@ class Supervisor:
         lifetime.adopt_orphans()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._ending.put("stopped"))
-        self._sender.send("hello", python=sys.executable, node=os.environ.get("SLURMD_NODENAME"))
+        self._sender.send("hello", python=sys.executable)
         if tests := self._request["pytest"]:
             tests["scratch"] = self._scratch = scratch.create()
         self._spawn(self._hold_lifeline)
@@ -56,9 +57,12 @@ class Supervisor:
             lifetime.kill_children()
             if self._scratch:
                 scratch.remove(self._scratch)
+        if isinstance(ending, OSError):
+            raise ending  # the runner is gone, or the machine has run out of something
         if isinstance(ending, BaseException):
-            raise ending
-        if ending != "stopped":
+            lines = traceback.format_exception(type(ending), ending, ending.__traceback__)
+            self._sender.send("bye", ending="broken", detail="".join(lines))
+        elif ending != "stopped":
             self._sender.send("bye", ending=ending)
 
     def _await_ending(self) -> str | BaseException:

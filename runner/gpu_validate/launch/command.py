@@ -1,0 +1,100 @@
+"""A program of this machine, with pipes to it. It and its children end when the runner does."""
+
+import contextlib
+import io
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+from gpu_validate.launch.conversation import Sink
+from gpu_validate.launch.guard import Guard
+from gpu_validate.launch.waiting import any_done, in_background
+from gpu_validate_suites import lifetime
+
+TERM_PATIENCE = 3.0
+DRAIN_PATIENCE = 5.0
+
+_END_GROUP = (
+    'kill -s TERM -- "-$1"; kill -s CONT -- "-$1"; '
+    'for _ in 1 2 3; do kill -s 0 -- "-$1" || exit; sleep 1; done; kill -s KILL -- "-$1"'
+)
+
+
+class Command:
+    def __init__(self, arguments: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+        """Raises OSError. In a session of its own it gets no Ctrl-C, and cannot prompt at the terminal."""
+        self._guard = Guard("/bin/sh", "-c", _END_GROUP, "gpu-validate-guard")
+        try:
+            self._process = subprocess.Popen(
+                arguments,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                env={**os.environ, **(env or {})},
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+        except OSError:
+            self._guard.dismiss()
+            raise
+        self._guard.watch(self._process.pid)
+        self._input = cast(io.FileIO, self._process.stdin)
+        self._exit = in_background(self._process.wait)
+
+    def __enter__(self) -> "Command":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.hang_up()
+        self.kill()
+        self._guard.dismiss()
+
+    @property
+    def code(self) -> int | None:
+        return self._process.returncode
+
+    @property
+    def fate(self) -> str:
+        if self.code is not None and -self.code in set(signal.Signals):
+            return f"was killed by {signal.Signals(-self.code).name}"
+        return f"exited with code {self.code}"
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._input.write(rest) :]
+
+    def carry(self, output: Sink, errors: Sink) -> None:
+        pipes = ((self._process.stdout, output), (self._process.stderr, errors))
+        readers = [in_background(_drain, pipe, sink) for pipe, sink in pipes]
+        # The end of the pipes says nothing: children keep them open, as ssh's shared connection does.
+        self._exit.result()
+        lifetime.kill_group(self._process.pid)
+        for reader, patience in zip(readers, (DRAIN_PATIENCE, 0.5), strict=True):
+            if any_done(reader, within=patience):
+                reader.result()
+
+    def hang_up(self) -> None:
+        self._input.close()
+
+    def kill(self) -> None:
+        """Ask first: srun then gives its nodes back, and an agent ends its workers."""
+        if self._exit.done():
+            return
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGTERM)
+                os.killpg(self._process.pid, signal.SIGCONT)
+            any_done(self._exit, within=TERM_PATIENCE)
+        lifetime.kill_group(self._process.pid)
+        any_done(self._exit, within=TERM_PATIENCE)
+
+
+def _drain(pipe: io.FileIO, sink: Sink) -> None:
+    with pipe:
+        while data := pipe.read(1 << 16):
+            sink(data)

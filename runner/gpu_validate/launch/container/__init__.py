@@ -1,0 +1,1 @@
+"""Run the agent in a container of an unmodified image."""

@@ -1,0 +1,146 @@
+"""Which devices a container is given."""
+
+import glob
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from docker.types import DeviceRequest
+
+from gpu_validate.launch.container.engine import Engine
+from gpu_validate.launch.transcript import ObstacleError
+from gpu_validate.matrix.model import Target
+from gpu_validate_suites.probes import files, machine
+
+KFD_NODES = "/sys/class/kfd/kfd/topology/nodes"
+
+_CDI_NAME = re.compile(r"[\w.-]+/[\w.-]+=[\w.:-]+")
+
+Gpus = str | int | tuple[str, ...]
+
+
+@dataclass
+class Grant:
+    accelerator: str  # the target's, or the vendor that `auto` turned out to mean
+    requests: list[DeviceRequest] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+
+
+def grant(target: Target, engine: Engine) -> Grant:
+    given = Grant(target.accelerator)
+    docker = target.docker
+    gpus = docker.gpus if target.hardware else "none"
+    devices = list(docker.devices if target.hardware else ())
+    if isinstance(gpus, tuple):
+        devices += filter(_CDI_NAME.fullmatch, gpus)
+        gpus = tuple(each for each in gpus if each not in devices)
+    cdi = list(filter(_CDI_NAME.fullmatch, devices))
+    if gpus is None and any("/gpu=" in name for name in cdi):
+        gpus = ()
+
+    if gpus == "none" or (gpus is None and target.accelerator == "cpu"):
+        # Where NVIDIA's runtime is the default, a CUDA image's own variable would bring the GPUs in.
+        given.env = {} if docker.runtime and target.hardware else {"NVIDIA_VISIBLE_DEVICES": "void"}
+    elif gpus != () and (vendor := _vendor(target, engine)):
+        if vendor == "cuda":
+            cdi += _grant_nvidia(given, gpus or "all", engine)
+        else:
+            given.paths = _nodes(vendor, gpus or "all", engine)
+            given.groups = _groups(given.paths) if engine.is_local else []
+        if target.accelerator == "auto":
+            given.accelerator = vendor  # or an engine that ignores the request would pass on the CPU
+
+    given.paths += [each for each in devices if each not in cdi]
+    if cdi:
+        given.requests.append(DeviceRequest(driver="cdi", device_ids=cdi))
+    return given
+
+
+def refused(message: str, output: str, engine: Engine) -> ObstacleError:
+    """The judge tells a missing toolkit from a missing driver or GPU by what the host shows."""
+    facts: dict[str, Any] = {"host": dict(machine.describe())} if engine.is_local else {}
+    return ObstacleError("device-refused", message, output, **facts)
+
+
+def _vendor(target: Target, engine: Engine) -> str | None:
+    """None leaves an `auto` target on the CPU."""
+    if target.accelerator not in ("auto", "gpu", "cpu"):
+        return target.accelerator
+    if engine.is_local and (shown := machine.resolve("auto", hardware=True)) != "cpu":
+        return shown
+    if (machine.in_container() or not engine.is_local) and (offered := _offered(engine)):
+        return offered
+    if target.accelerator == "auto" and target.docker.gpus is None:
+        return None
+    # A GPU is required and none shows. Ask for one all the same: the engine's refusal is the evidence.
+    on_the_bus = {gpu["vendor"] for gpu in machine.pci_gpus()} if engine.is_local else set()
+    return "rocm" if on_the_bus == {"rocm"} else "cuda"
+
+
+def _offered(engine: Engine) -> str | None:
+    """What an engine whose machine we cannot see is set up for."""
+    if engine.info.get("OperatingSystem") == "Docker Desktop":
+        return None  # it lists NVIDIA's runtime with or without a GPU
+    for vendor, maker in (("cuda", "nvidia"), ("rocm", "amd")):
+        if maker in (engine.info.get("Runtimes") or {}) or _has_cdi(engine, maker):
+            return vendor
+    return None
+
+
+def _has_cdi(engine: Engine, maker: str) -> bool:
+    found = engine.info.get("DiscoveredDevices") or []
+    return any(device.get("ID", "").startswith(f"{maker}.com/gpu=") for device in found)
+
+
+def _grant_nvidia(given: Grant, gpus: Gpus, engine: Engine) -> list[str]:
+    """Adds the request of `--gpus`, or returns CDI names for an engine that has only those."""
+    is_podman = "BuildahVersion" in engine.info  # it ignores a plain request
+    if is_podman or (_has_cdi(engine, "nvidia") and "nvidia" not in (engine.info.get("Runtimes") or {})):
+        ids = range(gpus) if isinstance(gpus, int) else [gpus] if isinstance(gpus, str) else gpus
+        return [f"nvidia.com/gpu={id}" for id in ids]
+    if isinstance(gpus, tuple):
+        given.requests.append(DeviceRequest(device_ids=list(gpus), capabilities=[["gpu"]]))
+    else:
+        given.requests.append(
+            DeviceRequest(count=gpus if isinstance(gpus, int) else -1, capabilities=[["gpu"]])
+        )
+    return []
+
+
+def _nodes(vendor: str, gpus: Gpus, engine: Engine) -> list[str]:
+    if vendor == "rocm":
+        return ["/dev/kfd", *(["/dev/dri"] if gpus == "all" else _render_nodes(gpus, engine))]
+    if vendor == "mlu":
+        return sorted(glob.glob("/dev/cambricon*")) if engine.is_local else []
+    return ["/dev/dri"] if vendor == "xpu" else []
+
+
+def _render_nodes(gpus: Gpus, engine: Engine) -> list[str]:
+    """Of some AMD GPUs, by index or UUID as ROCm gives them."""
+    if not engine.is_local:
+        message = (
+            "`docker.gpus` cannot pick AMD GPUs of a remote engine; write none, and use `docker.devices`"
+        )
+        raise ObstacleError("start-refused", message)
+    known: dict[str, str] = {}
+    count = 0
+    for node in sorted(files.entries(KFD_NODES), key=int):
+        values = dict(re.findall(r"(\w+) (\d+)", files.read(f"{KFD_NODES}/{node}/properties")))
+        if int(values.get("simd_count", 0)):
+            path = f"/dev/dri/renderD{values['drm_render_minor']}"
+            known[str(count)] = known[f"GPU-{int(values.get('unique_id', 0)):016x}"] = path
+            count += 1
+    wanted = list(map(str, range(min(gpus, count + 1)))) if isinstance(gpus, int) else gpus
+    for id in wanted:
+        if id not in known:
+            raise refused(f"`docker.gpus` asks for the AMD GPU {id}, and the host has {count}", "", engine)
+    return [known[id] for id in wanted]
+
+
+def _groups(paths: list[str]) -> list[str]:
+    """By number: a name would be looked up in the image, which numbers `render` differently or lacks it."""
+    nodes = [node for path in paths for node in (glob.glob(f"{path}/*") or glob.glob(path))]
+    return [str(gid) for gid in sorted({os.stat(node).st_gid for node in nodes} - {0})]

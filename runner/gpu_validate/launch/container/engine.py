@@ -1,0 +1,89 @@
+"""The Docker engine. No call to it can outlast a signal or the target's patience."""
+
+import os
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import docker
+from docker.errors import APIError, DockerException
+
+from gpu_validate.launch.order import Order
+from gpu_validate.launch.transcript import INTERRUPTED, ObstacleError
+from gpu_validate.launch.waiting import any_done, in_background
+
+# After a signal a call gets this long, so that what it creates is there by the time that we remove it.
+LAST_WORD = 5.0
+
+T = TypeVar("T")
+
+
+def connect() -> docker.APIClient:
+    """As the docker command would, through the ssh program and its configuration for an ssh:// engine."""
+    return docker.from_env(use_ssh_client=True, timeout=None).api  # type: ignore[arg-type]
+
+
+class Engine:
+    def __init__(self, order: Order) -> None:
+        self._order = order
+        self._address = os.environ.get("DOCKER_HOST")
+        self._trouble = "cannot be reached"
+        self._frozen = False
+        try:
+            self.api = self.ask(connect)
+        except (APIError, ImportError) as error:
+            raise self.lost(error) from None
+        self._trouble = "was lost"
+
+    def ask(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        """Raises the APIError of an engine that refuses, and ObstacleError for one that does not answer."""
+        answer = in_background(lambda: call(*arguments, **options))
+        began = time.monotonic()
+        while not any_done(answer):
+            stopped = self._order.stop.is_set()
+            patience = 1.0 if self._frozen else LAST_WORD if stopped else self._order.patience
+            if time.monotonic() - began > patience:
+                self._frozen = True
+                raise ObstacleError(*INTERRUPTED) if stopped else self.lost(f"no answer in {patience:g} s")
+        try:
+            return answer.result()
+        except APIError:
+            raise
+        except (DockerException, OSError) as error:
+            raise self.lost(error) from None
+
+    def confirm_alive(self) -> None:
+        """Before the target gets the blame for a stream that broke off."""
+        try:
+            self.ask(self.api.ping)
+        except APIError as error:
+            raise self.lost(error) from None
+
+    def lost(self, reason: BaseException | str) -> ObstacleError:
+        where = f" at {self._address}" if self._address else ""
+        return ObstacleError(
+            "engine-unreachable", f"the Docker engine{where} {self._trouble}: {words(reason)}"
+        )
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        return self.ask(self.api.info)
+
+    @property
+    def is_local(self) -> bool:
+        url = self.api.base_url
+        return url.startswith("http+docker://local") or url.partition("://")[2].startswith(
+            ("127.", "localhost:", "[::1]")
+        )
+
+
+def words(error: BaseException | str) -> str:
+    """What the engine or the system said, without the layers of libraries around it."""
+    while isinstance(error, BaseException):
+        if isinstance(error, APIError) and error.explanation:
+            return " ".join(str(error.explanation).split())
+        if isinstance(error, OSError) and isinstance(error.errno, int) and error.strerror:
+            return error.strerror
+        error = error.__cause__ or error.__context__ or str(error)
+    return " ".join(error.split())

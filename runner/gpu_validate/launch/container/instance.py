@@ -1,0 +1,155 @@
+"""One container, from its creation to its removal."""
+
+import contextlib
+import re
+import secrets
+import socket
+import struct
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from docker.errors import DockerException
+
+from gpu_validate.launch.container import devices, leftovers
+from gpu_validate.launch.container.engine import Engine, words
+from gpu_validate.launch.conversation import Sink
+from gpu_validate.launch.guard import Guard
+from gpu_validate.launch.order import Order
+from gpu_validate.launch.transcript import ObstacleError
+from gpu_validate.launch.waiting import any_done, in_background
+
+REMOVAL_PATIENCE = 10.0
+CLOCK_SKEW = 3600  # between runners that share an engine
+
+_ABOUT_DEVICES = re.compile(
+    r"device driver|CDI|custom device|device information|nvidia-container|nvidia-ctk|nvml|GPU vendor"
+    r"|runtime (name: |specified )?nvidia",
+    re.IGNORECASE,
+)
+_STREAM_HEADER = struct.Struct(">BxxxL")
+
+
+class Container:
+    def __init__(self, order: Order, engine: Engine) -> None:
+        self.code: int | None = None
+        self.out_of_memory = False
+        self._order = order
+        self._engine = engine
+        self._name = leftovers.PREFIX + secrets.token_hex(6)
+        self._socket: Any = None
+        self._events: Any = None
+        self._gone: Future[None] | None = None
+
+    def __enter__(self) -> "Container":
+        self._guard = Guard(sys.executable, "-m", leftovers.__name__)
+        self._guard.watch(self._name)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not (self._gone and self._gone.done() and self.code is not None):
+            self.kill()
+            if self._gone:
+                any_done(self._gone, within=REMOVAL_PATIENCE)
+        for stream in filter(None, (self._events, self._socket)):
+            with contextlib.suppress(DockerException, OSError, AttributeError):
+                stream.close()
+        self._guard.dismiss()
+
+    def start(self, image: str, entrypoint: str | None, command: Sequence[str], given: devices.Grant) -> None:
+        """An entrypoint of None is the image's own, and "" is none."""
+        engine, api = self._engine, self._engine.api
+        try:
+            config = self._config(image, entrypoint, command, given)
+            id = engine.ask(api.create_container_from_config, config, self._name)["Id"]
+            # Once it has removed itself, only its events can tell how it ended.
+            self._events = engine.ask(api.events, filters={"container": id}, decode=True)
+            self._gone = in_background(self._follow_events)
+            streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+            self._attachment = engine.ask(api.attach_socket, id, streams)
+            self._socket = getattr(self._attachment, "_sock", self._attachment)
+            engine.ask(api.start, id)
+        except DockerException as error:
+            said = words(error)
+            if _ABOUT_DEVICES.search(said):
+                raise devices.refused(f"the engine refused a device: {said}", said, engine) from None
+            raise ObstacleError("start-refused", "the engine refused to start the container", said) from None
+
+    def _config(
+        self, image: str, entrypoint: str | None, command: Sequence[str], given: devices.Grant
+    ) -> Any:
+        target, api = self._order.target, self._engine.api
+        docker = target.docker
+        host = api.create_host_config(
+            auto_remove=True,
+            init=True,
+            log_config={"type": "none"},
+            binds=list(docker.volumes),
+            device_requests=given.requests or None,
+            devices=given.paths,
+            group_add=list(dict.fromkeys([*given.groups, *docker.group_add])),
+            ipc_mode=docker.ipc,
+            mem_limit=docker.memory,
+            network_mode=docker.network,
+            read_only=docker.read_only,
+            runtime=docker.runtime,
+            shm_size=docker.shm_size,
+        )
+        lifetime = docker.hello_timeout + self._order.patience + self._order.timeout + CLOCK_SKEW
+        config = api.create_container_config(
+            image,
+            list(command),
+            entrypoint=None if entrypoint is None else [entrypoint],
+            environment={**given.env, **target.env},
+            healthcheck={"test": ["NONE"]},
+            host_config=host,
+            labels={leftovers.EXPIRES: str(int(time.time() + lifetime))},
+            stdin_open=True,
+            user=docker.user,
+            working_dir=docker.workdir,
+        )
+        # The lifeline: the agent's input ends when our connection does.
+        config["StdinOnce"] = True
+        return config
+
+    def _follow_events(self) -> None:
+        for event in self._events:
+            action = event.get("Action")
+            if action == "oom":
+                self.out_of_memory = True
+            elif action == "die":
+                self.code = int(event["Actor"]["Attributes"]["exitCode"])
+            elif action == "destroy":
+                return
+
+    def write(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def carry(self, output: Sink, errors: Sink) -> None:
+        pending = b""
+        with contextlib.suppress(OSError):
+            while data := self._socket.recv(1 << 18):
+                pending += data
+                while len(pending) >= _STREAM_HEADER.size:
+                    stream, size = _STREAM_HEADER.unpack_from(pending)
+                    end = _STREAM_HEADER.size + size
+                    if len(pending) < end:
+                        break
+                    (output if stream == 1 else errors)(pending[_STREAM_HEADER.size : end])
+                    pending = pending[end:]
+        if self._gone:
+            any_done(self._gone, within=REMOVAL_PATIENCE)
+
+    def hang_up(self) -> None:
+        # Not every kind of connection can be half closed. `kill` follows if this does not end it.
+        if type(self._socket) is socket.socket:
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_WR)
+
+    def kill(self) -> None:
+        try:
+            self._engine.ask(leftovers.remove, self._engine.api, self._name)
+        except ObstacleError:
+            self._gone = None  # with the engine lost there is nothing to wait for

@@ -1,0 +1,77 @@
+"""Pull or build, then start containers until one has an agent in it."""
+
+import shlex
+from dataclasses import replace
+from functools import partial
+
+from gpu_validate.launch import interpreters
+from gpu_validate.launch.container import devices, leftovers
+from gpu_validate.launch.container.engine import Engine
+from gpu_validate.launch.container.image import Image, obtain
+from gpu_validate.launch.container.instance import Container
+from gpu_validate.launch.conversation import converse
+from gpu_validate.launch.listener import Listener
+from gpu_validate.launch.order import Order
+from gpu_validate.launch.transcript import ObstacleError, Transcript
+from gpu_validate.launch.waiting import in_background
+from gpu_validate_suites.agent import handover
+
+
+def run(order: Order) -> list[Transcript]:
+    engine = Engine(order)
+    swept = in_background(leftovers.sweep, engine.api)
+    image = obtain(order, engine)
+    try:
+        given = devices.grant(order.target, engine)
+        order = replace(order, target=order.target.model_copy(update={"accelerator": given.accelerator}))
+        engine.ask(swept.result)
+        with order.taking_turn():
+            order.stage(f"running in {image.identity.name}")
+            transcript = _past_entrypoint(order, engine, image, given)
+    except ObstacleError as error:
+        transcript = error.transcript(order.target.name)
+    transcript.image = image.identity
+    return [transcript]
+
+
+def _past_entrypoint(order: Order, engine: Engine, image: Image, given: devices.Grant) -> Transcript:
+    """Keep the image's entrypoint if it hands over, since it often sets variables that the frameworks need."""
+
+    def start(entrypoint: str | None) -> Transcript:
+        return interpreters.try_each(order, partial(_attempt, order, engine, image, given, entrypoint))
+
+    chosen = order.target.docker.entrypoint
+    kept = start(chosen)
+    in_the_way = kept.ended_by("never-connected", "python-missing") and not kept.out_of_memory
+    if not (kept.obstacle and in_the_way and chosen is None and image.entrypoint):
+        return kept
+    order.stage("the image's entrypoint did not hand over; starting without it")
+    bypassed = start("")
+    if bypassed.python:
+        last_line = kept.obstacle.output.rpartition("\n")[2][-200:]
+        said = [shlex.join(image.entrypoint)[:200], kept.obstacle.message, last_line]
+        bypassed.entrypoint_bypassed = ": ".join(filter(None, said))
+    return bypassed
+
+
+def _attempt(
+    order: Order, engine: Engine, image: Image, given: devices.Grant, entrypoint: str | None, python: str
+) -> Transcript:
+    target = order.target
+    listener = Listener(target.name, order.watcher)
+    has_entrypoint = image.entrypoint if entrypoint is None else entrypoint
+    with Container(order, engine) as container:
+        container.start(image.identity.id, entrypoint, [python, "-c", handover.program()], given)
+        hello_timeout = target.docker.hello_timeout if has_entrypoint else order.patience
+        cutoff = converse(order, container, listener, hello_timeout)
+    ended = "ended" if container.code is None else f"exited with code {container.code}"
+    transcript = listener.conclude(cutoff, f"the container {ended}")
+    transcript.out_of_memory = container.out_of_memory
+    if not cutoff and listener.lacks(python, container.code):
+        transcript.obstacle = interpreters.missing(order, listener.output)
+    elif not listener.finished.done() and cutoff != "stopped":
+        try:
+            engine.confirm_alive()
+        except ObstacleError as error:
+            transcript.obstacle = error.obstacle
+    return transcript

@@ -1,0 +1,28 @@
+"""Find the Python of a target that we cannot look into, by trying to start it."""
+
+from collections.abc import Callable, Sequence
+
+from gpu_validate.launch.order import Order
+from gpu_validate.launch.transcript import Obstacle, Transcript
+
+USUAL_NAMES = ("python3", "python")
+
+
+def candidates(order: Order) -> Sequence[str]:
+    return [order.target.python] if order.target.python else USUAL_NAMES
+
+
+def missing(order: Order, output: str) -> Obstacle:
+    return Obstacle("python-missing", f"the target has no {' or '.join(candidates(order))}", output)
+
+
+def try_each(order: Order, attempt: Callable[[str], Transcript]) -> Transcript:
+    """A shell could search in one go, but not every target has one."""
+    misses = []
+    for python in candidates(order):
+        order.raise_if_stopped()
+        transcript = attempt(python)
+        if not transcript.ended_by("python-missing", "python-too-old"):
+            return transcript
+        misses.append(transcript)
+    return max(misses, key=lambda miss: miss.ended_by("python-too-old"))

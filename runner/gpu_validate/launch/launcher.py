@@ -1,0 +1,43 @@
+"""Run the agent behind a command that passes standard input and output along: ssh, kubectl exec, ..."""
+
+import os
+from functools import partial
+
+from gpu_validate.launch import interpreters
+from gpu_validate.launch.command import Command
+from gpu_validate.launch.conversation import converse
+from gpu_validate.launch.listener import Listener
+from gpu_validate.launch.order import Order
+from gpu_validate.launch.transcript import ObstacleError, Transcript
+from gpu_validate_suites.agent import handover
+
+
+def run(order: Order) -> list[Transcript]:
+    with order.taking_turn():
+        # Its arguments may hold a token, so they are not shown.
+        order.stage(f"running behind {os.path.basename(order.target.launcher[0])}")
+        return [interpreters.try_each(order, partial(_attempt, order))]
+
+
+def _program() -> str:
+    """ssh has a shell parse its arguments again, and kubectl does not. This is one program both ways.
+
+    Python sees a string and then the program. A shell sees the program in quotes and then a comment.
+    """
+    program = handover.program()
+    return f"'''{program}' # ''';{program}"
+
+
+def _attempt(order: Order, python: str) -> Transcript:
+    launcher = order.target.launcher
+    listener = Listener(order.target.name, order.watcher)
+    try:
+        command = Command([*launcher, python, "-c", _program()])
+    except OSError as error:
+        raise ObstacleError("start-refused", f"cannot start {launcher[0]}: {error.strerror}") from None
+    with command:
+        cutoff = converse(order, command, listener, min(order.patience, order.timeout))
+    transcript = listener.conclude(cutoff, f"{os.path.basename(launcher[0])} {command.fate}")
+    if not cutoff and listener.lacks(python, command.code):
+        transcript.obstacle = interpreters.missing(order, listener.output)
+    return transcript

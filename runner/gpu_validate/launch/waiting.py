@@ -1,0 +1,28 @@
+"""Blocking calls run in threads that can be abandoned, so that a signal or a deadline always gets through."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any, TypeVar
+
+TICK = 0.05  # how often a wait looks at the clock and for a signal; what it waits for wakes it at once
+
+T = TypeVar("T")
+
+
+def in_background(function: Callable[..., T], *arguments: object) -> Future[T]:
+    """Unlike an executor's thread, this one does not keep the program from exiting."""
+    future: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future
+
+
+def any_done(*futures: Future[Any], within: float = TICK) -> bool:
+    return bool(wait(futures, within, FIRST_COMPLETED).done)
