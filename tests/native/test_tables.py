@@ -146,3 +146,16 @@ def test_nvml_constants():
     }
     lines = [f"static_assert({name} == {value});" for name, value in values.items()]
     assert complaints(build.CUDA_13 / "include", "nvml.h", lines) == ""
+
+
+@pytest.mark.parametrize(
+    ("table", "library"),
+    [(tables.HIP, "libamdhip64.so"), (tables.HIPRTC, "libhiprtc.so")],
+    ids=["hip", "hiprtc"],
+)
+def test_the_real_libraries_export_every_symbol(table, library):
+    listing = subprocess.check_output(
+        ["nm", "-D", "--defined-only", build.HIP_RUNTIME.with_name(library)], text=True
+    )
+    exported = {line.split()[-1].partition("@")[0] for line in listing.splitlines()}
+    assert {symbol for symbol, *_ in table.functions.values()} <= exported

@@ -19,7 +19,7 @@ HIP_RUNTIME = tiers.TOOLCHAINS / "hip/lib/libamdhip64.so"
 
 FLAGS = ["-std=gnu++17", "-fPIC", "-Wall", "-Werror", "-fno-gnu-unique", "-D__HIP_PLATFORM_AMD__"]
 # A misaligned load traps, as it does on a GPU.
-KERNEL_FLAGS = ["-O3", "-mf16c", "-fno-strict-aliasing", "-Wno-unknown-pragmas", "-fcf-protection=none"]
+KERNEL_FLAGS = ["-O2", "-mf16c", "-fno-strict-aliasing", "-Wno-unknown-pragmas", "-fcf-protection=none"]
 KERNEL_FLAGS += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
 
 ERROR_CODES = {

@@ -35,7 +35,7 @@ class Product:
         self._check_first()
 
     def repeat(self, tally: Tally) -> None:
-        """Queue the product again, and its comparison with the first. That one has no NaN, so a NaN differs."""
+        """Queue the product again, and compare it with the first. That has no NaN, so a NaN differs."""
         self._context.set_bytes(self._latest, POISON)
         self._multiply(self._latest)
         tally.against(self._latest, self._first)
