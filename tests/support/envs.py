@@ -30,7 +30,16 @@ class Env:
     def pip_install(self, *requirements):
         """Real wheels, without their dependencies. Each is downloaded once."""
         pip = [sys.executable, "-m", "pip", "--python", self.python, "--quiet"]
-        install = [*pip, "install", "--no-deps", "--no-compile", "--no-index", "--find-links", WHEELS, *requirements]
+        install = [
+            *pip,
+            "install",
+            "--no-deps",
+            "--no-compile",
+            "--no-index",
+            "--find-links",
+            WHEELS,
+            *requirements,
+        ]
         if subprocess.run(install, capture_output=True).returncode:
             subprocess.run([*pip, "download", "--no-deps", "--dest", WHEELS, *requirements], check=True)
             subprocess.run(install, check=True)
@@ -56,7 +65,11 @@ class Env:
         info = f"{name.replace('-', '_')}-{version}.dist-info"
         lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
         lines += [f"Requires-Dist: {requirement}" for requirement in requires]
-        files = {**files, f"{info}/METADATA": "\n".join(lines) + "\n", f"{info}/entry_points.txt": entry_points}
+        files = {
+            **files,
+            f"{info}/METADATA": "\n".join(lines) + "\n",
+            f"{info}/entry_points.txt": entry_points,
+        }
         rows = [f"{file},,{self.write(file, content).stat().st_size}\n" for file, content in files.items()]
         self.write(f"{info}/RECORD", "".join(rows) + f"{info}/RECORD,,\n")
 

@@ -28,6 +28,11 @@ def tool(name):
     return shutil.which(name, path=os.pathsep.join(folders))
 
 
+def python(version):
+    """An interpreter of the tier `pythons`: 3.6, 3.8, 3.10 or 3.13."""
+    return CACHE / "pythons" / version / "bin/python"
+
+
 def _programs(*names):
     missing = [name for name in names if not tool(name)]
     return f"not installed: {', '.join(missing)}" if missing else None

@@ -14,6 +14,7 @@ from gpu_validate_suites.levels import FRAMEWORKS
 from gpu_validate_suites.messages import Result
 from gpu_validate_suites.probes.evidence import Evidence
 from gpu_validate_suites.probes.machine import MachineFacts
+from gpu_validate_suites.probes.monitor import MonitorFacts
 from gpu_validate_suites.probes.system import SystemFacts
 
 VENDORS = ("cuda", "rocm")
@@ -56,7 +57,13 @@ class Failure:
     @property
     def is_import(self) -> bool:
         return self.id.startswith(
-            ("versions.import[", "versions.module[", "compute.torchvision", "compute.torchaudio")
+            (
+                "versions.import[",
+                "versions.module[",
+                "versions.companion[",
+                "compute.torchvision",
+                "compute.torchaudio",
+            )
         )
 
     @cached_property
@@ -81,11 +88,24 @@ class Situation:
         self.target = target
         self.transcript = transcript
         self.facts = transcript.facts
-        self.results = dict(transcript.results)
+        self.results = {id: _with_tidy_stack(result) for id, result in transcript.results.items()}
         self.unexplained: list[Failure] = []  # shrinks as the rules run, so each sees what is left for it
 
     def failures(self, *kinds: str) -> list[Failure]:
         return [failure for failure in self.unexplained if not kinds or failure.kind in kinds]
+
+    def result(self, id: str) -> Result:
+        """Empty for a check that gave none."""
+        return self.results.get(id) or cast(Result, {})
+
+    def notes(self, kind: str) -> list[Failure]:
+        """The checks that did not fail, and left something to warn of."""
+        results = self.results.values()
+        return [
+            Failure.of(each)
+            for each in results
+            if each.get("kind") == kind and each.get("status") != "failed"
+        ]
 
     def errors(self) -> list[Failure]:
         """The failures whose text comes from the target's software rather than from us."""
@@ -97,7 +117,16 @@ class Situation:
 
     @property
     def machine(self) -> MachineFacts:
-        return cast(MachineFacts, self.facts.get("machine", {}))
+        """As the target saw it, or else as the host did, when the engine refused to start the target."""
+        return cast(MachineFacts, self.facts.get("machine") or self.facts.get("host", {}))
+
+    @property
+    def monitor(self) -> MonitorFacts:
+        return cast(MonitorFacts, self.facts.get("monitor", {}))
+
+    @property
+    def monitor_after(self) -> MonitorFacts:
+        return cast(MonitorFacts, self.facts.get("monitor_after", {}))
 
     @property
     def native(self) -> NativeFacts:
@@ -161,12 +190,22 @@ class Situation:
 
     @property
     def driver_version(self) -> str | None:
-        return None
+        """Of the kernel's driver. An amdgpu that came with the kernel has none."""
+        module = self.machine.get("nvidia_module", {}) if self.accelerator != "rocm" else {}
+        return self.monitor.get("driver") or module.get("version")
 
     def owner_of(self, failure: Failure, *, besides: Container[str] = ()) -> str | None:
         """The distribution whose code was running, innermost first."""
         owners = self.evidence.get("owners", {})
         return _first(owners.get(file) for file in failure.files if owners.get(file) not in besides)
+
+
+def _with_tidy_stack(result: Result) -> Result:
+    """Without the import machinery's frames, and the bundle's path, which differs in every run."""
+    if not result.get("detail"):
+        return result
+    detail = re.sub(r'^ *File "<frozen importlib.*\n?', "", result["detail"], flags=re.MULTILINE)
+    return {**result, "detail": re.sub(r'"[^"\n]*(?=gpu_validate_suites/)', '"', detail)}
 
 
 def _first(values: Iterable[str | None]) -> str | None:

@@ -70,5 +70,6 @@ def _judge(target: Target, transcript: Transcript, policy: Policy, *, alone: boo
     report.warnings = [each.cause for each in found if not each.finding.explains]
     if policy.baseline and not earlier:
         report.warnings.append(gating.no_baseline.cause(f"the baseline has no target named {report.name}"))
-    waivers.apply(report, policy.waivers, policy.today, proven=coverage.is_proven(seen))
+    proven = coverage.is_proven(seen) and not transcript.obstacle
+    waivers.apply(report, found, policy.waivers, policy.today, proven=proven)
     return report

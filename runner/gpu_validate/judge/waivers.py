@@ -6,12 +6,15 @@ from fnmatch import fnmatchcase
 
 from gpu_validate.judge.causes import gating
 from gpu_validate.judge.causes.catalog import RULES
+from gpu_validate.judge.diagnosis import Diagnosed
 from gpu_validate.matrix.model import Waiver
 from gpu_validate.report.model import AppliedWaiver, Cause, Check, TargetReport
 
 
-def apply(report: TargetReport, waivers: Sequence[Waiver], today: date, *, proven: bool) -> None:
-    """`proven` is whether a computation was verified on each device, without which nothing is waived."""
+def apply(
+    report: TargetReport, found: Sequence[Diagnosed], waivers: Sequence[Waiver], today: date, *, proven: bool
+) -> None:
+    """Nothing is waived unless the target is `proven`: it ran to its end, and each device computed."""
     for waiver in waivers:
         if not any(fnmatchcase(name, waiver.target) for name in (report.name, report.group or report.name)):
             continue
@@ -19,7 +22,7 @@ def apply(report: TargetReport, waivers: Sequence[Waiver], today: date, *, prove
             waiver.reason, "unused", waiver.cause, waiver.check, str(waiver.until) if waiver.until else None
         )
         report.waivers.append(applied)
-        causes, checks = _matched(report, waiver)
+        causes, checks = _matched(report, found, waiver)
         if waiver.until and waiver.until < today:
             applied.state = "expired"
             report.warnings.append(
@@ -43,9 +46,7 @@ def warn_of_unused(reports: Sequence[TargetReport]) -> None:
         _key(waiver)
         for report in reports
         for waiver in report.waivers
-        if waiver.state != "unused"
-        or not report.devices
-        or any(check.status == "blocked" for check in report.checks)
+        if waiver.state != "unused" or _is_partial(report)
     }
     for report in reports:
         for waiver in report.waivers:
@@ -53,23 +54,31 @@ def warn_of_unused(reports: Sequence[TargetReport]) -> None:
                 report.warnings.append(gating.waiver_unused.cause(f"{_name(waiver)} waived nothing"))
 
 
-def _matched(report: TargetReport, waiver: Waiver) -> tuple[list[Cause], list[Check]]:
+def _is_partial(report: TargetReport) -> bool:
+    unanswered = any(RULES[cause.id].verdict == "incomplete" for cause in report.causes)
+    return unanswered or not report.checks or any(check.status == "blocked" for check in report.checks)
+
+
+def _matched(
+    report: TargetReport, found: Sequence[Diagnosed], waiver: Waiver
+) -> tuple[list[Cause], list[Check]]:
     """The causes and warnings that the waiver would remove, and the checks that it would mark."""
-    waivable = {
-        cause.id for cause in report.causes + report.warnings if RULES[cause.id].verdict == "failed"
-    } - {"deadline"}
-    red = [check for check in report.checks if check.cause in waivable and check.status != "waived"]
+    standing = [cause for cause in report.causes + report.warnings if RULES[cause.id].verdict == "failed"]
+    red = [check for check in report.checks if check.cause and check.status != "waived"]
     if waiver.cause:
-        ids = {id for id in waivable if fnmatchcase(id, waiver.cause)}
-        checks = [check for check in red if check.cause in ids]
-    else:
-        checks = [check for check in red if _names(waiver.check or "", check.id)]
-        # A cause goes when all that it accounts for is waived: a check that it blocks has shown nothing.
-        waived = {check.id for check in checks}
-        ids = {check.cause or "" for check in checks} - {
-            check.cause for check in red if check.id not in waived
-        }
-    return [cause for cause in report.causes + report.warnings if cause.id in ids], checks
+        causes = [cause for cause in standing if fnmatchcase(cause.id, waiver.cause)]
+        return causes, [check for check in red if check.cause in {cause.id for cause in causes}]
+    checks = [check for check in red if _names(waiver.check or "", check.id)]
+    # A cause goes when all that it accounts for is waived: a check that it blocks has shown nothing.
+    left = [check for check in red if check not in checks]
+    blocking = {check.cause for check in left if check.status == "blocked"}
+    known = {check.id for check in report.checks} - {check.id for check in left}
+    settled = [
+        each.cause
+        for each in found
+        if each.finding.explains and all(failure.id in known for failure in each.finding.explains)
+    ]
+    return [cause for cause in standing if cause in settled and cause.id not in blocking], checks
 
 
 def _names(pattern: str, id: str) -> bool:

@@ -98,7 +98,7 @@ def _field(text: str, pattern: str) -> str:
 def _cpu_features(cpuinfo: str) -> list[str]:
     """From CPUID where glibc offers it: an emulator shows its host's /proc/cpuinfo."""
     try:
-        leaf = getattr(ctypes.CDLL("libc.so.6"), "__x86_get_cpu_feature_leaf")
+        leaf = getattr(ctypes.CDLL("libc.so.6"), "__x86_get_cpuid_feature_leaf")
     except (AttributeError, OSError):
         flags = _field(cpuinfo, r"^flags\s*: (.*)").split()
         return [name for name in _CPUID_BITS if name in flags]

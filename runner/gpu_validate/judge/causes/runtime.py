@@ -8,7 +8,7 @@ from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
 
 _NEEDS_INSTRUCTIONS = r"compiled to use (\w+) instructions, but these aren't available"
-_HARNESS = ("/gpu_validate_suites/", "/importlib/")
+_HARNESS = ("gpu_validate_suites/", "/importlib/")
 
 
 @cause(

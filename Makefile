@@ -1,0 +1,61 @@
+# Every target does its own set-up, in .venv and .cache. All that it needs is Python 3.10 or newer.
+PYTHON ?= python3
+TORCH := torch==2.13.0
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+IN_VENV := PATH="$(CURDIR)/$(BIN):$$PATH"
+
+.PHONY: run test lint format generate benchmark pythons toolchains ptx test-cuda-wheels gpu-check clean
+
+# Validate .venv, which has the CPU builds of torch and TensorFlow. For a container: make run ARGS="--target cpu"
+ARGS ?= --target local --accelerator cpu
+run: .venv/ready
+	$(BIN)/gpu-validate matrix.yaml $(ARGS)
+
+test: .venv/ready
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
+
+lint: .venv/ready
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/ready
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+# The schemas, and the parts of the docs that are made from the source.
+generate: .venv/ready
+	$(BIN)/python scripts/generate.py
+
+benchmark: .venv/ready
+	$(BIN)/python benchmarks/quick.py
+	$(BIN)/python benchmarks/startup.py
+
+pythons:
+	scripts/pythons
+
+toolchains: .venv/ready
+	$(IN_VENV) scripts/toolchains
+
+ptx: toolchains
+	$(IN_VENV) scripts/build-ptx
+
+test-cuda-wheels: toolchains
+	$(IN_VENV) scripts/cuda-wheels
+	$(BIN)/python -m pytest --tier cuda-wheels $(PYTEST_ARGS)
+
+gpu-check:
+	scripts/gpu-check
+
+clean:
+	rm -rf .venv .cache gpu-validate-results
+
+# A plain install of torch takes a CUDA build of 5 GB. Use a CPU wheel that pip already has, or else PyTorch's own.
+.venv/ready: pyproject.toml requirements/dev.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --no-deps --no-index $(TORCH) 2>/dev/null || \
+	  $(PIP) --no-deps --index-url https://download.pytorch.org/whl/cpu $(TORCH) || $(PIP) --no-deps $(TORCH)
+	$(PIP) $(TORCH) --requirement requirements/dev.txt --editable .
+	touch $@

@@ -1,0 +1,81 @@
+from datetime import datetime, timedelta, timezone
+
+import pytest
+
+from tests.support.cli import run_matrix
+from tests.support.envs import Env
+
+TODAY = datetime.now(timezone.utc).date()
+
+MATRIX = """
+version: 1
+defaults: {accelerator: cpu, frameworks: []}
+targets:
+  old: {expect: {packages: [pip<1]}}
+  worse: {expect: {packages: [pip<1, pytest<1]}}
+  fine: {expect: {packages: [pip]}}
+waivers: [%s]
+"""
+
+
+@pytest.fixture
+def waived(tmp_path):
+    return lambda waiver, target, *more: run_matrix(tmp_path, MATRIX % waiver, "--target", target, *more)
+
+
+@pytest.mark.parametrize(
+    "waiver",
+    ["cause: version-mismatch", "cause: version-*", "check: 'versions.package[pip]'", "check: 'versions.*'"],
+)
+def test_a_waived_fault_passes_and_stays_visible(waived, waiver):
+    result = waived(
+        f"{{{waiver}, reason: mended next week, until: {TODAY + timedelta(1)}}}", "old", "--strict"
+    )
+    assert (result.code, result.having("waived")) == (0, {"versions.package[pip]"}), result
+    for text in [result.stdout, *(file.read_text() for file in result.out.iterdir())]:
+        assert "mended next week" in text
+
+
+def test_waiving_one_check_leaves_another_with_the_same_cause(waived):
+    result = waived("{check: 'versions.package[pip]', reason: known}", "worse")
+    assert (result.code, result.having("failed")) == (1, {"versions.package[pytest]"})
+    assert [cause["summary"].split()[0] for cause in result.target["causes"]] == ["pytest"]
+
+
+def test_an_expired_waiver_waives_nothing(waived):
+    result = waived(f"{{cause: version-mismatch, reason: known, until: {TODAY - timedelta(1)}}}", "old")
+    assert (result.code, result.warnings) == (1, ["waiver-expired"])
+
+
+def test_a_waiver_of_another_target_waives_nothing_and_is_not_unused(waived):
+    result = waived("{cause: version-mismatch, target: worse, reason: known}", "old")
+    assert (result.code, result.warnings) == (1, [])
+
+
+def test_an_unused_waiver_is_a_warning_unless_another_target_needed_it(waived):
+    waiver = "{cause: version-mismatch, reason: known}"
+    assert waived(waiver, "fine").warnings == ["waiver-unused"]
+    assert waived(waiver, "fine", "--strict").code == 1
+    assert waived(waiver, "fine", "--target", "old", "--strict").code == 0
+
+
+def test_no_waiver_replaces_the_computation(tmp_path):
+    python = Env(tmp_path, layered=False).python
+    for target in ("accelerator: cpu, frameworks: [torch]", "accelerator: mlu"):
+        matrix = f"version: 1\ntargets: {{t: {{{target}, python: '{python}'}}}}\nwaivers: [{{cause: '*', reason: hope}}]"
+        result = run_matrix(tmp_path, matrix)
+        assert result.code in (1, 3), result
+        assert not result.having("waived")
+
+
+@pytest.mark.tier("frameworks")
+def test_a_waiver_covers_the_checks_that_its_cause_blocks(tmp_path):
+    (tmp_path / "tensorflow.py").touch()
+    waivers = "[{cause: module-shadowed, reason: only torch matters}]"
+    result = run_matrix(
+        tmp_path, f"version: 1\ntargets: {{t: {{accelerator: cpu, suites: devices}}}}\nwaivers: {waivers}"
+    )
+    assert (result.code, result.having("waived")) == (
+        0,
+        {"versions.import[tensorflow]", "devices.computes[tensorflow,cpu]"},
+    )

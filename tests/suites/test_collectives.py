@@ -1,0 +1,35 @@
+import pytest
+
+from tests.support.cli import run, run_matrix
+from tests.support.envs import Env
+
+pytestmark = pytest.mark.tier("frameworks")
+
+OPERATIONS = ("all_reduce", "all_gather", "broadcast")
+
+
+def test_a_collective_that_does_nothing_fails(tmp_path):
+    env = Env(tmp_path)
+    env.after_import("torch", f"for name in {OPERATIONS}: setattr(torch.distributed, name, lambda *_: None)")
+    result = run(
+        tmp_path,
+        "--python",
+        env.python,
+        "--framework",
+        "torch",
+        "--suite",
+        "collectives",
+        "--accelerator",
+        "cpu",
+    )
+    assert (result.code, result.causes) == (1, ["wrong-result"]), result
+    assert result.having("failed") == {f"collectives.{name}[torch]" for name in OPERATIONS}
+
+
+def test_a_floor_that_is_out_of_reach_fails(tmp_path):
+    target = (
+        "{accelerator: cpu, frameworks: torch, suites: versions, expect: {bandwidth: {collective: 100000}}}"
+    )
+    result = run_matrix(tmp_path, f"version: 1\ntargets: {{local: {target}}}")
+    assert (result.code, result.causes) == (1, ["too-slow"]), result
+    assert result.having("failed") == {"collectives.all_reduce[torch]"}
