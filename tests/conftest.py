@@ -3,4 +3,5 @@ pytest_plugins = [
     "tests.support.engine",
     "tests.support.images",
     "tests.support.registry",
+    "tests.support.slurm",
 ]

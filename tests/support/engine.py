@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -59,6 +61,17 @@ class Engine:
         done = subprocess.run(command, env={**os.environ, **self.env}, input=input, capture_output=True)
         assert not (check and done.returncode), (done.stdout + done.stderr).decode()
         return done.stdout.decode().strip()
+
+    @contextmanager
+    def events(self, kind):
+        """A stream with a line for each such event of a container, from now on."""
+        command = ["docker", "events", f"--since={time.time()}", f"--until={time.time() + 120}"]
+        command += ["--filter=type=container", f"--filter=event={kind}"]
+        with subprocess.Popen(command, env={**os.environ, **self.env}, stdout=subprocess.PIPE) as process:
+            try:
+                yield process.stdout
+            finally:
+                process.kill()
 
     def containers(self):
         return self.docker("ps", "--all", "--quiet").split()

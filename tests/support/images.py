@@ -55,7 +55,7 @@ class Images:
         engine.docker("import", "--change", 'CMD ["bash"]', base_tar(), self.base)
 
     def derive(self, name, *, files=None, changes=(), run=None, parent=base):
-        """`parent` after a shell command, with more files, and Dockerfile lines such as ENTRYPOINT or USER."""
+        """`parent` after a shell command, with more files, and Dockerfile lines such as USER."""
         docker = self._engine.docker
         container = docker("create", "--network=none", parent, *(["sh", "-c", run] if run else []))
         try:

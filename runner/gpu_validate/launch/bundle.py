@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import gpu_validate_suites
+from gpu_validate.launch import user_tests
 from gpu_validate.launch.order import Order
 from gpu_validate_suites.agent import handover
 
@@ -16,7 +17,7 @@ SUITES_FOLDER = Path(gpu_validate_suites.__file__).parent
 def payload(order: Order, nonce: str) -> bytes:
     """All that is written to the standard input of the order's agent."""
     # A launcher may lead over a slow network, and Slurm stalls on much more than a megabyte.
-    archive = suites(compress=order.is_remote)
+    archive = user_tests.added_to(suites(compress=order.is_remote), order.target)
     return handover.payload(archive, {"nonce": nonce, "request": order.request()})
 
 

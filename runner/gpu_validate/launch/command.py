@@ -2,15 +2,18 @@
 
 import contextlib
 import io
+import math
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Container, Mapping, Sequence
 from typing import cast
 
 from gpu_validate.launch.conversation import Sink
 from gpu_validate.launch.guard import Guard
+from gpu_validate.launch.order import Order
 from gpu_validate.launch.waiting import any_done, in_background
 from gpu_validate_suites import lifetime
 
@@ -24,8 +27,11 @@ _END_GROUP = (
 
 
 class Command:
-    def __init__(self, arguments: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, arguments: Sequence[str], env: Mapping[str, str] | None = None, without: Container[str] = ()
+    ) -> None:
         """Raises OSError. In a session of its own it gets no Ctrl-C, and cannot prompt at the terminal."""
+        inherited = {name: value for name, value in os.environ.items() if name not in without}
         self._guard = Guard("/bin/sh", "-c", _END_GROUP, "gpu-validate-guard")
         try:
             self._process = subprocess.Popen(
@@ -34,7 +40,7 @@ class Command:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
-                env={**os.environ, **(env or {})},
+                env={**inherited, **(env or {})},
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
@@ -77,6 +83,14 @@ class Command:
         for reader, patience in zip(readers, (DRAIN_PATIENCE, 0.5), strict=True):
             if any_done(reader, within=patience):
                 reader.result()
+
+    def finish(self, order: Order, output: Sink, errors: Sink, within: float = math.inf) -> bool:
+        """Let a program that takes no input run to its end. False if it took too long."""
+        self.hang_up()
+        due, ended = time.monotonic() + within, in_background(self.carry, output, errors)
+        while not any_done(ended) and time.monotonic() < due:
+            order.raise_if_stopped()
+        return ended.done()
 
     def hang_up(self) -> None:
         self._input.close()

@@ -9,7 +9,6 @@ from gpu_validate.launch.container.engine import Engine
 from gpu_validate.launch.masking import Mask
 from gpu_validate.launch.order import Order
 from gpu_validate.launch.transcript import ObstacleError
-from gpu_validate.launch.waiting import any_done, in_background
 from gpu_validate.matrix.model import Build
 from gpu_validate_suites.agent.wire import Tail
 
@@ -45,10 +44,7 @@ def build(order: Order, engine: Engine, recipe: Build) -> str:
             message = f"`build` needs the docker command: {error.strerror}"
             raise ObstacleError("engine-unreachable", message) from None
         with command:
-            command.hang_up()
-            ended = in_background(command.carry, log.feed, log.feed)
-            while not any_done(ended):
-                order.raise_if_stopped()
+            command.finish(order, log.feed, log.feed)
         if command.code == 0 and id_file.exists():
             return id_file.read_text().strip()
     engine.confirm_alive()

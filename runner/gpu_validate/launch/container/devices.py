@@ -11,9 +11,7 @@ from docker.types import DeviceRequest
 from gpu_validate.launch.container.engine import Engine
 from gpu_validate.launch.transcript import ObstacleError
 from gpu_validate.matrix.model import Target
-from gpu_validate_suites.probes import files, machine
-
-KFD_NODES = "/sys/class/kfd/kfd/topology/nodes"
+from gpu_validate_suites.probes import amdgpu, kfd, machine
 
 _CDI_NAME = re.compile(r"[\w.-]+/[\w.-]+=[\w.:-]+")
 
@@ -76,8 +74,7 @@ def _vendor(target: Target, engine: Engine) -> str | None:
     if target.accelerator == "auto" and target.docker.gpus is None:
         return None
     # A GPU is required and none shows. Ask for one all the same: the engine's refusal is the evidence.
-    on_the_bus = {gpu["vendor"] for gpu in machine.pci_gpus()} if engine.is_local else set()
-    return "rocm" if on_the_bus == {"rocm"} else "cuda"
+    return "rocm" if engine.is_local and machine.resolve("gpu", hardware=True) == "rocm" else "cuda"
 
 
 def _offered(engine: Engine) -> str | None:
@@ -125,14 +122,10 @@ def _render_nodes(gpus: Gpus, engine: Engine) -> list[str]:
             "`docker.gpus` cannot pick AMD GPUs of a remote engine; write none, and use `docker.devices`"
         )
         raise ObstacleError("start-refused", message)
-    known: dict[str, str] = {}
-    count = 0
-    for node in sorted(files.entries(KFD_NODES), key=int):
-        values = dict(re.findall(r"(\w+) (\d+)", files.read(f"{KFD_NODES}/{node}/properties")))
-        if int(values.get("simd_count", 0)):
-            path = f"/dev/dri/renderD{values['drm_render_minor']}"
-            known[str(count)] = known[f"GPU-{int(values.get('unique_id', 0)):016x}"] = path
-            count += 1
+    present = kfd.gpus()
+    count = len(present)
+    known = {str(index): gpu["render"] for index, gpu in enumerate(present)}
+    known |= {amdgpu.sample(gpu["pci"], ["uuid"]).get("uuid", ""): gpu["render"] for gpu in present}
     wanted = list(map(str, range(min(gpus, count + 1)))) if isinstance(gpus, int) else gpus
     for id in wanted:
         if id not in known:

@@ -37,7 +37,7 @@ def obtain(order: Order, engine: Engine) -> Image:
 
 def _inspect(engine: Engine, name: str) -> dict[str, Any] | None:
     try:
-        return engine.ask(engine.api.inspect_image, name)
+        return dict(engine.ask(engine.api.inspect_image, name))
     except NotFound:
         return None
     except APIError as error:

@@ -12,6 +12,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from docker.errors import DockerException
+from docker.types import Healthcheck, LogConfig
 
 from gpu_validate.launch.container import devices, leftovers
 from gpu_validate.launch.container.engine import Engine, words
@@ -85,7 +86,7 @@ class Container:
         host = api.create_host_config(
             auto_remove=True,
             init=True,
-            log_config={"type": "none"},
+            log_config=LogConfig(type="none"),
             binds=list(docker.volumes),
             device_requests=given.requests or None,
             devices=given.paths,
@@ -103,7 +104,7 @@ class Container:
             list(command),
             entrypoint=None if entrypoint is None else [entrypoint],
             environment={**given.env, **target.env},
-            healthcheck={"test": ["NONE"]},
+            healthcheck=Healthcheck(test=["NONE"]),
             host_config=host,
             labels={leftovers.EXPIRES: str(int(time.time() + lifetime))},
             stdin_open=True,

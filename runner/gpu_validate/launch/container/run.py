@@ -35,7 +35,7 @@ def run(order: Order) -> list[Transcript]:
 
 
 def _past_entrypoint(order: Order, engine: Engine, image: Image, given: devices.Grant) -> Transcript:
-    """Keep the image's entrypoint if it hands over, since it often sets variables that the frameworks need."""
+    """Keep the image's entrypoint if it hands over, since it often sets variables that frameworks need."""
 
     def start(entrypoint: str | None) -> Transcript:
         return interpreters.try_each(order, partial(_attempt, order, engine, image, given, entrypoint))

@@ -1,0 +1,1 @@
+"""Validate every node of a Slurm job, through one srun."""

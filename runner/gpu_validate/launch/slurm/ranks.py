@@ -1,0 +1,98 @@
+"""Take the output of `srun --label` apart into that of each node."""
+
+import re
+from collections.abc import Iterator
+
+from gpu_validate.launch.conversation import Audience, reach
+from gpu_validate.launch.listener import Listener, new_nonce
+from gpu_validate.launch.order import Order
+from gpu_validate.matrix import hostlist
+from gpu_validate_suites.agent.wire import Tail
+
+# What each task prints first. One task that starts is enough to know the nodes of those that do not.
+ANNOUNCE = 'echo "gpu-validate: node $SLURMD_NODENAME of $SLURM_STEP_NODELIST;"'
+MAX_LINE = 1 << 16
+
+_ANNOUNCEMENT = re.compile(rb"gpu-validate: node (\S+) of (\S+);")
+_LABEL = re.compile(rb" *(\d{1,9}): ")
+
+
+class Rank(Listener):
+    """The listener of one node."""
+
+    def __init__(self, order: Order, nonce: str) -> None:
+        super().__init__(order.target.name, order.watcher, nonce)
+        self.allocation: str | None = None
+        self._head = b""
+
+    def feed_piece(self, piece: bytes) -> None:
+        if self.allocation is None:
+            self._head = self._head[-MAX_LINE:] + piece
+            if match := _ANNOUNCEMENT.search(self._head):
+                node, self.allocation = (group.decode(errors="replace") for group in match.groups())
+                self.transcript.node = node
+                self.transcript.name += f"-{node}"
+        elif self.python_started.done() or self.greeted.done():
+            self.feed(piece)  # srun ends a line every 1024 bytes, so no line end means anything now
+        else:
+            self.feed(piece + b"\n")
+
+
+class Ranks(Audience):
+    def __init__(self, order: Order) -> None:
+        super().__init__(new_nonce())
+        self.said = Tail()  # by srun itself
+        self._order = order
+        self._ranks: dict[int, Rank] = {}
+        self._output, self._errors = _Lines(), _Lines()
+
+    @property
+    def by_node(self) -> dict[str, Rank]:
+        return {rank.transcript.node: rank for rank in list(self._ranks.values()) if rank.transcript.node}
+
+    @property
+    def allocation(self) -> list[str]:
+        listed = next((rank.allocation for rank in self.by_node.values()), None)
+        return hostlist.expand(listed) if listed else []
+
+    @property
+    def strays(self) -> str:
+        """What was printed for tasks that never got as far as naming their node."""
+        return "\n".join(rank.output for rank in list(self._ranks.values()) if not rank.transcript.node)
+
+    def feed(self, data: bytes) -> None:
+        for rank, piece in self._sort(self._output.feed(data)):
+            was_finished = rank.finished.done()
+            rank.feed_piece(piece)
+            if rank.python_started.done():
+                reach(self.python_started)
+            if rank.greeted.done():
+                reach(self.greeted)
+            if rank.finished.done() and not was_finished:
+                self._order.watcher.finished(rank.transcript.name)
+
+    def feed_errors(self, data: bytes) -> None:
+        for rank, piece in self._sort(self._errors.feed(data)):
+            rank.feed_errors(piece + b"\n")
+
+    def _sort(self, lines: list[bytes]) -> Iterator[tuple[Rank, bytes]]:
+        for line in lines:
+            if label := _LABEL.match(line):
+                number = int(label[1])
+                if number not in self._ranks:
+                    self._ranks.setdefault(number, Rank(self._order, self.nonce))
+                yield self._ranks[number], line[label.end() :].rstrip(b"\r")
+            else:
+                self.said.feed(line + b"\n")
+                if b"queued and waiting" in line:
+                    self._order.stage("waiting in Slurm's queue")
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._unfinished = b""
+
+    def feed(self, data: bytes) -> list[bytes]:
+        *lines, rest = (self._unfinished + data).split(b"\n")
+        self._unfinished = rest[:MAX_LINE]
+        return lines

@@ -1,0 +1,143 @@
+"""Start one agent on each node, and judge each by its own output: no node's trouble is another's."""
+
+import contextlib
+import math
+import re
+import subprocess
+
+from gpu_validate.launch import interpreters
+from gpu_validate.launch.conversation import OVERTIME, Cutoff, converse
+from gpu_validate.launch.order import Order
+from gpu_validate.launch.slurm import nodes
+from gpu_validate.launch.slurm.ranks import ANNOUNCE, Rank, Ranks
+from gpu_validate.launch.transcript import INTERRUPTED, Obstacle, ObstacleError, Transcript
+from gpu_validate.matrix import hostlist
+from gpu_validate.matrix.model import Slurm
+from gpu_validate_suites.agent import handover
+
+CANCEL_PATIENCE = 10.0
+
+_NO_PYTHON = "gpu-validate: found no Python"
+# The program is $0, and the interpreters to look for are the arguments.
+_TASK = (
+    f"{ANNOUNCE}; "
+    'for python; do command -v "$python" >/dev/null && exec "$python" -c "$0"; done; '
+    f"echo {_NO_PYTHON} >&2; exit 127"
+)
+_CANCELLED = re.compile(r"\*\*\* (JOB|STEP) .* CANCELLED AT (?!.*NODE FAILURE)")
+_OUT_OF_MEMORY = re.compile(r"oom[-_]kill event|Out Of Memory")
+
+
+def run(order: Order) -> list[Transcript]:
+    slurm = order.target.slurm
+    assert slurm
+    wanted, down = nodes.select(order, slurm)
+    transcripts = [
+        _absent(order, node.name, Obstacle("node-down", f"the node is {_state(node)}", _reason(node)))
+        for node in down
+    ]
+    try:
+        while wanted:
+            settled, wanted = _Job(order, slurm, wanted).run()
+            transcripts += settled
+    except ObstacleError as error:
+        transcripts.append(error.transcript(order.target.name))
+    return sorted(transcripts, key=lambda each: (len(each.name), each.name))
+
+
+def _state(node: nodes.Node) -> str:
+    return "not responding" if node.state.endswith("*") else node.state
+
+
+def _reason(node: nodes.Node) -> str:
+    return "" if node.reason in ("none", "") else f"Slurm's reason: {node.reason}"
+
+
+def _absent(order: Order, node: str, obstacle: Obstacle) -> Transcript:
+    return Transcript(f"{order.target.name}-{node}", node=node, obstacle=obstacle)
+
+
+class _Job:
+    def __init__(self, order: Order, slurm: Slurm, wanted: int | list[str]) -> None:
+        self._order = order
+        self._slurm = slurm
+        self._wanted = wanted
+        self._ranks = Ranks(order)
+        self._name = f"gpu-validate-{self._ranks.nonce[:8]}"
+
+    def run(self) -> tuple[list[Transcript], list[str]]:
+        """The nodes that are settled, and those that must be tried again."""
+        order, ranks = self._order, self._ranks
+        order.raise_if_stopped()
+        wanted = self._wanted
+        order.stage(
+            f"running on {hostlist.compress(wanted) if isinstance(wanted, list) else f'{wanted} nodes'}"
+        )
+        with nodes.start(*self._arguments()) as srun:
+            cutoff = converse(order, srun, ranks, self._slurm.queue_timeout)
+        was_killed = (srun.code or 0) < 0
+        if cutoff or was_killed:
+            self._cancel()
+        started = ranks.by_node
+        if not started:
+            raise self._refusal(cutoff, f"srun {srun.fate}")
+        ended_for_all = was_killed or any(_CANCELLED.search(rank.output) for rank in started.values())
+        unstarted = [node for node in ranks.allocation if node not in started]
+        if cutoff == "stopped":
+            why = INTERRUPTED
+        else:
+            why = Obstacle("node-down", "the node did not start its task", str(ranks.said))
+        transcripts = [_absent(order, node, why) for node in unstarted]
+        # srun forwards no input until every node has connected, and ends the step if one never does.
+        if unstarted and cutoff != "stopped" and not ranks.greeted.done():
+            return transcripts, list(started)
+        fate = f"srun {srun.fate}" if was_killed else "the job was cancelled" if ended_for_all else None
+        return transcripts + [self._conclude(node, rank, cutoff, fate) for node, rank in started.items()], []
+
+    def _arguments(self) -> list[str]:
+        order, slurm, wanted = self._order, self._slurm, self._wanted
+        count = len(wanted) if isinstance(wanted, list) else wanted
+        options = {
+            "time": math.ceil((order.patience + order.timeout + OVERTIME) / 60),
+            "partition": slurm.partition,
+            "gpus-per-node": slurm.gpus_per_node,
+            "nodelist": hostlist.compress(wanted) if isinstance(wanted, list) else None,
+        }
+        # After the user's options, and in spite of SLURM_* variables: the conversation depends on these.
+        ours = [f"--job-name={self._name}", f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1"]
+        ours += ["--label", "--input=all", "--no-kill", "--kill-on-bad-exit=0", "--wait=0"]
+        given = [f"--{option}={value}" for option, value in options.items() if value]
+        task = ["/bin/sh", "-c", _TASK, handover.program(), *interpreters.candidates(order)]
+        return ["srun", *given, *slurm.args, *ours, *task]
+
+    def _cancel(self) -> None:
+        """An srun that had to be killed has not given its nodes back. By name, which spares a job around us."""
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(["scancel", f"--name={self._name}"], capture_output=True, timeout=CANCEL_PATIENCE)
+
+    def _refusal(self, cutoff: Cutoff | None, fate: str) -> ObstacleError:
+        if cutoff == "stopped":
+            return ObstacleError(*INTERRUPTED)
+        waited = f"Slurm had not started the job after {self._slurm.queue_timeout:g} s (slurm.queue-timeout)"
+        output = f"{self._ranks.strays}\n{self._ranks.said}"
+        return ObstacleError("start-refused", waited if cutoff else fate, output)
+
+    def _conclude(self, node: str, rank: Rank, cutoff: Cutoff | None, fate_of_all: str | None) -> Transcript:
+        mentions = re.compile(rf"(?<![\w.-]){re.escape(node)}(?![\w.-])")
+        about_it = "\n".join(filter(mentions.search, str(self._ranks.said).splitlines()))
+        transcript = rank.conclude(cutoff, fate_of_all or "its task ended")
+        output = f"{rank.output}\n{about_it}".strip()
+        transcript.out_of_memory = bool(_OUT_OF_MEMORY.search(output))
+        if _NO_PYTHON in output:
+            transcript.obstacle = interpreters.missing(self._order, "")
+        elif not (
+            rank.finished.done()
+            or fate_of_all
+            or transcript.out_of_memory
+            or transcript.ended_by("interrupted", "python-too-old")
+            or not (cutoff or rank.python_started.done())  # an interpreter that does not start
+        ):
+            what = "fell silent or died" if cutoff else "died"
+            transcript.obstacle = Obstacle("node-down", f"the node's task {what} during the run", output)
+        self._order.watcher.finished(transcript.name)
+        return transcript
