@@ -4,13 +4,22 @@ from dataclasses import dataclass
 
 from gpu_validate.judge.causes.catalog import RULES
 from gpu_validate.judge.causes.rule import Finding, Rule
-from gpu_validate.judge.inspections import builds, coverage, expectations, packages
+from gpu_validate.judge.inspections import (
+    agreement,
+    builds,
+    coverage,
+    expectations,
+    health,
+    native,
+    packages,
+    support,
+)
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.model import Cause
 
 MAX_EVIDENCE = 12
 
-_INSPECTIONS = (packages, expectations, builds, coverage)
+_INSPECTIONS = (native, packages, expectations, builds, support, agreement, health, coverage)
 
 
 @dataclass

@@ -41,7 +41,9 @@ def stages(request: Request, facts: Facts, failures: Sequence[Result]) -> Iterat
         wanted = [suite for suite in group if suite in suites]
         if wanted and backend in backends and _works(backend, facts, failures):
             yield [{"task": "backend", "name": backend, "suites": wanted}]
-    if on_gpus and "stress" in suites:
+    # After a failure on a GPU too: its counters and the kernel's log may say why.
+    troubled = any(failure["device"] not in (None, "cpu") for failure in failures)
+    if "exclusive" in facts.get("monitor", {}) and ("stress" in suites or troubled):
         yield [{"task": "monitor", "name": "monitor_after"}]
     if "pytest" in suites:
         yield [{"task": "user_tests", "name": "pytest"}]
@@ -59,4 +61,5 @@ def _works(backend: str, facts: Facts, failures: Sequence[Result]) -> bool:
         failure["kind"] == "hang" and failure["id"].startswith(f"{FIRST_COMPUTATION}[{backend},")
         for failure in failures
     )
-    return "devices" in facts.get(backend, {}) and not hung
+    devices = facts.get(backend, {}).get("devices")
+    return (bool(devices) if backend == "native" else devices is not None) and not hung

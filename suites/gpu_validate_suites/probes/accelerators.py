@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 
 from gpu_validate_suites.probes.files import entries, read
-from gpu_validate_suites.probes.machine import PCI_DEVICES
+from gpu_validate_suites.probes.pci import PCI_DEVICES
 
 _BY_VENDOR = {"0x1da3": "hpu", "0x1d95": "ipu", "0xcabc": "mlu"}
 _GOOGLE = "0x1ae0"

@@ -3,51 +3,115 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TypedDict
 
-from gpu_validate_suites.probes.files import entries, read
+from gpu_validate_suites.probes import kfd, nodes, nvidia_module, pci
+from gpu_validate_suites.probes.files import entries
+from gpu_validate_suites.probes.nodes import KFD, NVIDIA_CONTROL, NVIDIA_GPU, RENDER
 
-PCI_DEVICES = "/sys/bus/pci/devices"
-PCI_VENDORS = {"0x10de": "cuda", "0x1002": "rocm"}
+WSL_LIBRARIES = "/usr/lib/wsl"
 
-
-class PciGpu(TypedDict):
-    address: str
-    vendor: str  # cuda or rocm
-    driver: str | None
+_CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/.singularity.d", "/run/secrets/kubernetes.io")
+_CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST", "ENROOT_PID")
+_TEGRA_NODES = ("/dev/nvhost-ctrl-gpu", "/dev/nvhost-gpu", "/dev/nvgpu")
 
 
 class MachineFacts(TypedDict, total=False):
-    pci: list[PciGpu]
+    pci: list[pci.PciGpu]
+    nodes: dict[str, nodes.Node]
+    kfd: list[kfd.KfdGpu]
+    nvidia_module: nvidia_module.ModuleFacts
     container: bool
+    slurm: bool  # inside a job
+    wsl: bool
+    wsl_cuda: bool  # Windows has handed in its NVIDIA driver
+    tegra: bool
+    infiniband: bool
+    libcuda_by_entry: dict[str, str]  # the file that an entry of LD_LIBRARY_PATH or LD_PRELOAD leads to
 
 
 def describe() -> MachineFacts:
-    return {"pci": pci_gpus(), "container": in_container()}
+    bus, topology = pci.gpus(), kfd.gpus()
+    integrated = {gpu["pci"] for gpu in topology if gpu["integrated"]}
+    for gpu in bus:
+        gpu["integrated"] |= gpu["address"] in integrated
+    has_nvidia = any(gpu["vendor"] == "cuda" for gpu in bus) or os.path.isdir(nvidia_module.PROC)
+    return {
+        "pci": bus,
+        "nodes": nodes.describe(),
+        "kfd": topology,
+        "nvidia_module": nvidia_module.describe() if has_nvidia else {},
+        "container": in_container(),
+        "slurm": "SLURM_JOB_ID" in os.environ,
+        "wsl": os.path.exists("/dev/dxg"),
+        "wsl_cuda": _has_wsl_cuda(),
+        "tegra": any(map(os.path.exists, _TEGRA_NODES)),
+        "infiniband": os.path.isdir("/dev/infiniband"),
+        "libcuda_by_entry": _libcuda_by_entry(),
+    }
 
 
 def resolve(accelerator: str, hardware: bool) -> str:
     """Turn `auto` and `gpu` into a vendor where the machine shows one. With no hardware the build decides."""
     if accelerator not in ("auto", "gpu") or not hardware:
         return accelerator
-    if os.path.exists("/dev/nvidiactl"):
-        return "cuda"
-    if os.path.exists("/dev/kfd"):
-        return "rocm"
-    return "cpu" if accelerator == "auto" else "gpu"
+    machine = describe()
+    if vendor := _present(machine):
+        return vendor
+    if accelerator == "auto":
+        return "cpu"
+    # A GPU is demanded, so one that is integrated, or was not granted, names the vendor too.
+    vendors = {gpu["vendor"] for gpu in machine["pci"] if not pci.is_reserved(gpu)}
+    return vendors.pop() if len(vendors) == 1 else "gpu"
 
 
 def in_container() -> bool:
-    return os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv")
+    return any(map(os.path.exists, _CONTAINER_FILES)) or any(map(os.environ.get, _CONTAINER_VARIABLES))
 
 
-def pci_gpus() -> list[PciGpu]:
-    gpus: list[PciGpu] = []
-    for address in entries(PCI_DEVICES):
-        folder = f"{PCI_DEVICES}/{address}"
-        vendor = PCI_VENDORS.get(read(f"{folder}/vendor"))
-        if vendor and read(f"{folder}/class").startswith(("0x03", "0x12")):
-            link = f"{folder}/driver"
-            driver = os.path.basename(os.readlink(link)) if os.path.islink(link) else None
-            gpus.append({"address": address, "vendor": vendor, "driver": driver})
-    return gpus
+def _has_wsl_cuda() -> bool:
+    # A container is given the driver's own folder, and not lib/.
+    stores = entries(f"{WSL_LIBRARIES}/drivers") if in_container() else []
+    files = ["lib/libcuda.so.1", *(f"drivers/{store}/libcuda.so.1.1" for store in stores)]
+    return any(os.path.exists(f"{WSL_LIBRARIES}/{file}") for file in files)
+
+
+def _libcuda_by_entry() -> dict[str, str]:
+    files = {entry: f"{entry}/libcuda.so.1" for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":")}
+    files.update(
+        {entry: entry for entry in re.findall(r"[^: ]*libcuda[^: ]*", os.environ.get("LD_PRELOAD", ""))}
+    )
+    return {entry: os.path.realpath(file) for entry, file in files.items() if entry and os.path.exists(file)}
+
+
+def _present(machine: MachineFacts) -> str | None:
+    """The vendor of NVIDIA or discrete AMD hardware that this process has been given."""
+    if _granted_nvidia(machine):
+        return "cuda"
+    if _granted_amd(machine):
+        return "rocm"
+    if machine["container"] or machine["slurm"]:
+        return None
+    usable = (gpu for gpu in machine["pci"] if not gpu["integrated"] and not pci.is_reserved(gpu))
+    return min((gpu["vendor"] for gpu in usable), default=None)
+
+
+def _granted_nvidia(machine: MachineFacts) -> bool:
+    found = machine["nodes"]
+    if machine["tegra"] or machine["wsl_cuda"]:
+        return True
+    if nodes.matching(found, NVIDIA_GPU):
+        return not nodes.withheld(found, NVIDIA_CONTROL, NVIDIA_GPU)
+    # `none` asks the container toolkit for the driver without any GPU.
+    return NVIDIA_CONTROL in found and os.environ.get("NVIDIA_VISIBLE_DEVICES") != "none"
+
+
+def _granted_amd(machine: MachineFacts) -> bool:
+    found = machine["nodes"]
+    if KFD not in found or nodes.withheld(found, KFD, RENDER):
+        return False
+    on_the_bus = [gpu for gpu in machine["pci"] if gpu["vendor"] == "rocm" and not pci.is_reserved(gpu)]
+    granted = [gpu for gpu in machine["kfd"] if gpu["render"] in found] or machine["kfd"]
+    integrated = [gpu["integrated"] for gpu in granted] or [gpu["integrated"] for gpu in on_the_bus]
+    return not integrated or not all(integrated)

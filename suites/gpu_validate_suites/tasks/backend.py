@@ -34,10 +34,12 @@ def run(worker: Worker) -> None:
         if not package.present:
             return
     backend = (name == "native" or _import_framework(worker, package)) and _load(worker)
+    if not (backend and _is_wanted_gpu_build(worker)):
+        checks = [check for check in checks if check.suite != "versions"]
     devices = [device.name for device in backend.devices] if backend else []
     cases = list(registry.cases(checks, name, devices or _devices_hoped_for(worker)))
     worker.plan(map(_planned, cases))
-    if backend:
+    if backend and devices:
         done = set(worker.job["skip"])
         _run_cases(worker, backend, [case for case in cases if case.id not in done])
         backend.close()
@@ -67,6 +69,14 @@ def _load(worker: Worker) -> Backend | None:
 
     worker.step(planned(f"devices.list[{name}]", name), load)
     return loaded[0] if loaded else None
+
+
+def _is_wanted_gpu_build(worker: Worker) -> bool:
+    name = worker.job["name"]
+    vendor = (
+        name != "native" and importlib.import_module(f"gpu_validate_suites.backends.{name}.build").vendor()
+    )
+    return bool(vendor) and worker.request["accelerator"] in (vendor, "gpu", "auto")
 
 
 def _devices_hoped_for(worker: Worker) -> list[str]:
@@ -108,6 +118,8 @@ def _run_case(worker: Worker, backend: Backend, case: Case) -> Result:
     devices = {device.name: device for device in backend.devices}
     subjects: Sequence[object] = [devices[name] for name in case.devices] if case.devices else [backend]
     arguments = dict(case.arguments)
+    if "publish" in function.__annotations__:
+        arguments["publish"] = functools.partial(worker.publish, backend.name)
     meter = None
     if "meter" in function.__annotations__:
         baseline = request["baseline_rates"].get(case.id)

@@ -2,8 +2,39 @@
 
 from __future__ import annotations
 
+import sys
+from typing import Any, Mapping
+
 from gpu_validate_suites.agent.worker import Worker
+from gpu_validate_suites.messages import planned
+from gpu_validate_suites.outcomes import Skip
+from gpu_validate_suites.probes import amdgpu, kernel_log, nvml
+
+CHECKS = {"monitor": "devices.monitor", "monitor_after": "devices.monitor[after]"}
 
 
 def run(worker: Worker) -> None:
-    worker.publish(worker.job["name"], {"exclusive": False})
+    """Publish `MonitorFacts`."""
+    name = worker.job["name"]
+    source = "amdgpu" if worker.request["accelerator"] == "rocm" else "NVML"
+    facts: dict[str, Any] = {}
+
+    def publish(values: Mapping[str, object]) -> None:
+        facts.update(values)
+        worker.publish(name, values)
+
+    def read() -> None:
+        publish({"source": source, "kernel_log": kernel_log.events()})  # first, for it may tell of a hang
+        sys.path.append(f"{worker.origin.location}/nvml")
+        try:
+            (amdgpu if source == "amdgpu" else nvml).read(publish)
+        except ImportError as error:
+            raise Skip(f"NVML's bindings do not load in this Python: {error}") from None
+        modes = [gpu.get("compute_mode") or "" for gpu in facts.get("gpus", ())]
+        publish({"exclusive": any(mode.startswith("exclusive") for mode in modes)})
+        if "error" in facts:
+            raise Skip("{call} returned {name} ({code})".format(**facts["error"]))
+        if not modes:
+            raise Skip(f"{source} lists no GPU")
+
+    worker.step(planned(CHECKS[name]), read)

@@ -1,19 +1,49 @@
 """Every rule, root causes first: a rule sees only the failures that those before it left unexplained."""
 
 from gpu_validate.judge.causes import (
+    amd,
+    architectures,
     builds,
+    capacity,
+    container,
     fallback,
     files,
     gating,
+    hardware,
     launch,
     libraries,
+    native,
     nvidia,
     packages,
+    permissions,
+    presence,
     runtime,
+    speed,
+    startup,
 )
 from gpu_validate.judge.causes.rule import Rule
 
-_GROUPS = (launch, nvidia, files, builds, libraries, packages, runtime, gating, fallback)
+_GROUPS = (
+    launch,
+    presence,
+    container,
+    permissions,
+    nvidia,
+    hardware,
+    startup,
+    amd,
+    capacity,
+    speed,
+    files,
+    builds,
+    libraries,
+    architectures,
+    packages,
+    runtime,
+    native,
+    gating,
+    fallback,
+)
 
 SUBJECTS = {
     (group.__doc__ or "").partition("\n")[0].rstrip("."): [

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gpu_validate.judge.causes.dependents import outage
 from gpu_validate.judge.causes.pip import pip
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
@@ -10,7 +11,9 @@ from gpu_validate.report.model import Side
 
 def _side(failure: Failure) -> Side:
     """The bare driver tells a broken GPU from a broken wheel."""
-    if failure.backend == "native" or failure.id.startswith(("devices.expect", "devices.layers", "health.")):
+    if failure.backend == "native" or failure.id.startswith(
+        ("devices.expect", "devices.layers", "devices.monitor", "health.")
+    ):
         return "machine"
     return "image"
 
@@ -101,7 +104,10 @@ def nothing_to_check(seen: Situation) -> Iterator[Finding]:
 )
 def unknown(seen: Situation) -> Iterator[Finding]:
     """A failure that no rule recognises. The evidence is the real error or signal."""
-    for failures in _by_culprit(seen.failures()).values():
+    down = outage(seen)
+    behind = down.failures if down else []
+    others_by_culprit = _by_culprit([each for each in seen.failures() if each not in behind])
+    for failures in filter(None, [behind, *others_by_culprit.values()]):
         first = failures[0]
         place = [line.strip() for line in first.detail.splitlines() if first.files and first.files[0] in line]
         printed = first.output.splitlines()[-2:] if first.kind in ("crash", "hang", "unreached") else []
@@ -113,4 +119,10 @@ def unknown(seen: Situation) -> Iterator[Finding]:
             *printed,
             *list(others)[:2],
         ]
-        yield Finding(f"{first.id}: {headline(first)}", failures, evidence, side=_side(first), separate=True)
+        yield Finding(
+            f"{first.id}: {headline(first)}",
+            failures,
+            evidence,
+            side=_side(first),
+            separate=failures is not behind,
+        )

@@ -63,8 +63,11 @@ def _floors(seen: Situation) -> Iterator[Result]:
     }
     for name, floor in seen.target.expect.bandwidth:
         if floor and seen.target.hardware:
-            checks = (result for id, result in seen.results.items() if id.startswith(measured_by[name]))
-            if not any("floor" in result.get("metrics", {}) for result in checks):
+            planned = {**seen.transcript.planned, **seen.results}
+            checks = [seen.result(id) for id in planned if id.startswith(measured_by[name])]
+            # One that failed or was blocked has a cause of its own.
+            gave_way = any(result.get("status") not in ("passed", "skipped") for result in checks)
+            if not gave_way and not any("floor" in result.get("metrics", {}) for result in checks):
                 yield failed(
                     f"bandwidth.expect[{name}]", "unmeasured", f"no {name} rate could be measured here"
                 )

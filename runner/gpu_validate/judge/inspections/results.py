@@ -18,6 +18,11 @@ def failed(
     return result_of(planned(id, backend, device), status="failed", kind=kind, message=message, data=data)
 
 
+def noted(id: str, kind: str, message: str, *, device: str | None = None) -> Result:
+    """A pass that a rule will warn of."""
+    return result_of(planned(id, None, device), status="passed", kind=kind, message=message)
+
+
 def unanswered(id: str, *, backend: str | None = None, device: str | None = None) -> Result:
     """A check whose facts never came, because of another failure. The judge marks it blocked."""
     return result_of(planned(id, backend, device))

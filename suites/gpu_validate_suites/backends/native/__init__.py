@@ -10,9 +10,10 @@ if TYPE_CHECKING:
 
 
 def load(accelerator: str | None, publish: Publish) -> NativeBackend:
-    """Start the driver of `cuda` or `rocm`, publishing `NativeFacts` on the way, also when it fails."""
+    """Start the driver of `cuda`, `rocm` or `gpu`, publishing `NativeFacts` on the way, even if it fails."""
     # Imported here so that reading `facts` does not bring in ctypes and the rest.
     from gpu_validate_suites.backends.native.backend import NativeBackend
+    from gpu_validate_suites.backends.native.choice import either
     from gpu_validate_suites.backends.native.startup import start
 
-    return NativeBackend(start(accelerator, publish))
+    return NativeBackend(start(either() if accelerator == "gpu" else accelerator, publish))

@@ -38,4 +38,5 @@ class NativeFacts(TypedDict, total=False):
     devices: list[NativeDevice]
 
 
+NO_DEVICE = (100, 101)  # from starting either driver: HIP 5 gives the second
 COMPUTE_MODES = ("default", "exclusive-thread", "prohibited", "exclusive-process")  # by code, in every API

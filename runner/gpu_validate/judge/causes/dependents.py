@@ -1,0 +1,105 @@
+"""Which failures follow from a fault of the machine, and so are its to explain."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from gpu_validate.judge.inspections.native import LISTING
+from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate_suites.backends.native.facts import NO_DEVICE
+
+_NEEDS_A_GPU = (
+    r"(CUDA|HIP|NCCL) (driver )?error|CUDA_ERROR_|cudaGetDeviceCount|CUDA unknown error",
+    r"No (CUDA|HIP) GPUs|no NVIDIA driver|NVIDIA driver on your system",
+    r"lib(cuda|nvidia-ml)\.so",
+)
+_ABSENT = (
+    r"^(libcuda|libamdhip64)\.so[.\d]*: cannot open|Could not find module|no such file|Error loading shared"
+)
+_ABOUT_GPUS = r"(?i)gpu|nvidia|/dev/kfd|/dev/dri|device driver"
+
+
+class Outage(NamedTuple):
+    """The compute driver gave no device, or the engine refused to hand one in."""
+
+    vendor: str  # cuda or rocm
+    failures: list[Failure]  # that one first, then all that could not pass without a device
+    code: int | None  # of the driver's error
+    library: str | None  # the driver that was loaded
+
+    @property
+    def message(self) -> str:
+        return " ".join(self.failures[0].message.split())
+
+    @property
+    def refused(self) -> bool:
+        return self.failures[0].kind == "device-refused"
+
+    @property
+    def lacks_library(self) -> bool:
+        return self.failures[0].kind == "library" and bool(self.failures[0].search(_ABSENT))
+
+    @property
+    def finds_nothing(self) -> bool:
+        return self.code in NO_DEVICE or self.failures[0].kind == "no-device"
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether the error is one that an absent GPU, kernel module or device node gives."""
+        return self.refused or self.lacks_library or self.finds_nothing or self.code in (304, 999)
+
+
+def outage(seen: Situation, vendor: str | None = None) -> Outage | None:
+    """The outage that no rule has explained yet, if it is this vendor's."""
+    for root in seen.unexplained:
+        if root.id == LISTING:
+            found = "rocm" if seen.native.get("vendor") == "amd" else "cuda"
+        elif root.kind == "device-refused" and root.search(_ABOUT_GPUS):
+            found = (
+                "rocm"
+                if seen.accelerator == "rocm" or root.search("/dev/kfd|/dev/dri|AMD|amd.com")
+                else "cuda"
+            )
+        else:
+            continue
+        if vendor in (None, found):
+            failures = joined([root], behind_the_driver(seen))
+            return Outage(found, failures, root.data.get("code"), seen.native.get("library"))
+    return None
+
+
+def behind_the_driver(seen: Situation) -> list[Failure]:
+    """What cannot pass while no GPU is to be had."""
+    kinds = ["unreached", "gpu-count", "gpu-model", "unmeasured"]
+    if not seen.driver_version:
+        kinds.append("driver-version")
+    return [
+        each
+        for each in seen.unexplained
+        if each.kind in kinds or gpus_of(each) or (each.kind != "library" and each.search(*_NEEDS_A_GPU))
+    ]
+
+
+def behind(seen: Situation, devices: Collection[str], backend: str | None = None) -> list[Failure]:
+    """The failed computations that these GPUs took part in. What `health` reads of them stands by itself."""
+
+    def takes_part(failure: Failure) -> bool:
+        if named := gpus_of(failure):
+            return not set(named).isdisjoint(devices)
+        on_all = failure.device is None and failure.id.startswith(("scatter.", "collectives."))
+        return on_all or bool(failure.search(_NEEDS_A_GPU[0]))
+
+    return [
+        each
+        for each in seen.unexplained
+        if (each.backend == backend if backend else not each.id.startswith(("health.", "devices.expect")))
+        and takes_part(each)
+    ]
+
+
+def gpus_of(failure: Failure) -> list[str]:
+    return re.findall(r"\b(?:cuda|rocm):\d+", f"{failure.id} {failure.device} {failure.data.get('device')}")
+
+
+def joined(*groups: Iterable[Failure]) -> list[Failure]:
+    return list(dict.fromkeys(failure for group in groups for failure in group))

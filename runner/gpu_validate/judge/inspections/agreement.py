@@ -1,0 +1,129 @@
+"""The PCI bus, the kernel, NVML and each framework agree with the compute driver on which GPUs there are."""
+
+from collections.abc import Iterator, Sequence
+
+from gpu_validate.judge import layers
+from gpu_validate.judge.inspections.results import failed, passed, skipped
+from gpu_validate.judge.layers import count
+from gpu_validate.judge.masks import masks
+from gpu_validate.judge.situation import VENDORS, Situation
+from gpu_validate_suites.messages import Result
+from gpu_validate_suites.probes import pci
+
+TENSORFLOW_MULTIPROCESSORS = 8  # it ignores a GPU with fewer, if there is a larger one
+
+
+def inspect(seen: Situation) -> Iterator[Result]:
+    if not seen.uses_hardware or seen.accelerator not in (*VENDORS, "gpu"):
+        return
+    error = seen.monitor.get("error")
+    if error and error["code"] in (layers.NVML_GPU_LOST, layers.NVML_MISMATCH):
+        yield failed("devices.monitor", "monitor", "{call} returned {name} ({code})".format(**error))
+    if not seen.gpus or not seen.machine:
+        return
+    yield _bus(seen)
+    if seen.accelerator == "cuda":
+        yield _nvidia_module(seen)
+        yield _nvml(seen)
+    else:
+        yield _kfd(seen)
+    if seen.native.get("devices"):
+        yield from (_framework(seen, name) for name, facts in seen.gpu_builds.items() if facts.get("devices"))
+
+
+def _bus(seen: Situation) -> Result:
+    id, gpus = "devices.layers[pci]", layers.on_the_bus(seen, seen.accelerator)
+    if not gpus:
+        return skipped(id, "the PCI bus shows no GPU here, as under WSL, on Tegra or in a sandbox")
+    message = f"{count(len(gpus))} on the PCI bus"
+    if layers.is_confined(seen):
+        return passed(id, f"{message}; only those that were granted are judged")
+    # A GPU that the kernel's driver has taken is for the next layer to account for.
+    module = seen.machine.get("nvidia_module", {}).get("gpus", ())
+    taken = {pci.parent(gpu["pci"]) for gpu in seen.machine.get("kfd", ())} | {gpu["pci"] for gpu in module}
+    taken |= {*layers.addresses(seen).values(), *(gpu.get("pci", "") for gpu in layers.in_nvml(seen))}
+    idle = [
+        f"{gpu['address']} ({gpu['driver'] or 'no driver'})"
+        for gpu in gpus
+        if gpu["address"] not in taken and not gpu["integrated"] and not pci.is_reserved(gpu)
+    ]
+    if idle and len(gpus) > len(seen.gpus) - _partitions(seen) and not masks(seen, None):
+        return failed(id, "gpu-count", f"{message}, and the driver lacks {', '.join(idle)}", layer="pci")
+    return passed(id, message)
+
+
+def _partitions(seen: Situation) -> int:
+    """How many more devices there are than GPUs behind them."""
+    found = layers.addresses(seen).values()
+    return len(found) - len(set(found))
+
+
+def _nvidia_module(seen: Situation) -> Result:
+    gpus = layers.in_nvidia_module(seen)
+    if not gpus:
+        return skipped("devices.layers[driver]", "/proc/driver/nvidia lists no GPU that was granted")
+    listed, in_nvml = [gpu["pci"] for gpu in gpus], layers.in_nvml(seen)
+    if not in_nvml:
+        return _against_usable(seen, "driver", "the kernel module", listed)
+    message = f"the kernel module lists {count(len(gpus))}"
+    if len(in_nvml) < len(gpus) and not masks(seen, None):
+        absent = ", ".join(sorted(set(listed) - {gpu.get("pci") for gpu in in_nvml}))
+        message += f", and NVML {len(in_nvml)}: {absent} did not start"
+        return failed("devices.layers[driver]", "gpu-count", message, layer="driver")
+    return passed("devices.layers[driver]", message)
+
+
+def _nvml(seen: Situation) -> Result:
+    id, gpus = "devices.layers[nvml]", layers.in_nvml(seen)
+    if "gpus" not in seen.monitor or seen.machine.get("tegra"):
+        return skipped(id, "NVML does not list this machine's GPUs")
+    usable = len(seen.gpus) - _partitions(seen)
+    if len(gpus) < usable:
+        return failed(id, "gpu-count", f"NVML lists {count(len(gpus))}, and CUDA {usable}", layer="nvml")
+    if any(gpu.get("mig") for gpu in gpus):
+        return passed(id, f"NVML lists {count(len(gpus))}; under MIG a process sees only some")
+    return _against_usable(seen, "nvml", "NVML", [gpu.get("pci", f"GPU {gpu['index']}") for gpu in gpus])
+
+
+def _kfd(seen: Situation) -> Result:
+    gpus = layers.in_kfd(seen)
+    if not gpus:
+        return skipped("devices.layers[kfd]", "the KFD topology lists no GPU that was granted")
+    usable = layers.addresses(seen).values()
+    # HIP passes over integrated graphics that it does not support.
+    listed = [gpu["pci"] for gpu in gpus if not gpu["integrated"] or gpu["pci"] in usable]
+    return _against_usable(seen, "kfd", "the KFD topology", listed)
+
+
+def _against_usable(seen: Situation, layer: str, name: str, listed: Sequence[str]) -> Result:
+    id, message = f"devices.layers[{layer}]", f"{name} lists {count(len(listed))}"
+    applied = masks(seen, len(listed))
+    if applied:
+        message += f", of which {applied[-1].variable} leaves {applied[-1].shown}"
+    if len(seen.gpus) >= min([len(listed), *(mask.shown for mask in applied)]):
+        return passed(id, message)
+    usable = layers.addresses(seen).values()
+    absent = [address for address in listed if pci.parent(address) not in usable]
+    message += f", and only {len(seen.gpus)} can be used"
+    if usable and absent and not applied:
+        message += f": not {', '.join(absent)}"
+    return failed(id, "gpu-count", message, layer="compute")
+
+
+def _framework(seen: Situation, name: str) -> Result:
+    id, native = f"devices.layers[{name}]", seen.native["devices"]
+    found, fewest = len(seen.frameworks[name]["devices"]), len(native)
+    if name == "tensorflow":
+        sizes = [gpu.get("multiprocessors", 0) for gpu in native]
+        least = min(TENSORFLOW_MULTIPROCESSORS, max(sizes))
+        fewest = sum(
+            size >= least and not gpu.get("integrated") for size, gpu in zip(sizes, native, strict=True)
+        )
+    message = f"{name} lists {count(found)}"
+    if fewest <= found <= len(native):
+        return passed(
+            id, message + ("" if found == len(native) else ", and ignores the small ones"), backend=name
+        )
+    return failed(
+        id, "gpu-count", f"{message}, and the driver {len(native)}", backend=name, layer="framework"
+    )

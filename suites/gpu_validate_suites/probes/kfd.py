@@ -1,0 +1,41 @@
+"""The AMD GPUs that the kernel's compute driver offers, in the order in which HIP numbers them."""
+
+from __future__ import annotations
+
+import re
+from typing import TypedDict
+
+from gpu_validate_suites.probes.files import entries, read
+
+TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
+AMD = 0x1002
+# The topology has no flag for the graphics that are part of a processor.
+INTEGRATED = re.compile(r"gfx(90[29c]|103[3567]|1103|115\w)")
+
+
+class KfdGpu(TypedDict):
+    pci: str  # partitions differ in the function
+    arch: str
+    render: str  # its device node
+    integrated: bool
+
+
+def gpus() -> list[KfdGpu]:
+    """A container may not read the properties of a GPU that it was not granted; those are left out."""
+    found: list[KfdGpu] = []
+    for node in sorted(filter(str.isdigit, entries(TOPOLOGY)), key=int):
+        pairs = re.findall(r"^(\w+) (\d+)$", read(f"{TOPOLOGY}/{node}/properties"), re.MULTILINE)
+        values = {key: int(value) for key, value in pairs}
+        if values.get("simd_count") and values.get("vendor_id", AMD) == AMD:
+            version, place = values.get("gfx_target_version", 0), values.get("location_id", 0)
+            arch = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+            slot = f"{values.get('domain', 0):04x}:{place >> 8:02x}:{place >> 3 & 31:02x}"
+            found.append(
+                {
+                    "pci": f"{slot}.{place & 7}",
+                    "arch": arch,
+                    "render": f"/dev/dri/renderD{values.get('drm_render_minor', 0)}",
+                    "integrated": bool(INTEGRATED.fullmatch(arch)),
+                }
+            )
+    return found
