@@ -25,5 +25,9 @@ class PackPytest(BuildHookInterface):
                 for name in names:
                     for file in sorted(distribution(name).files or ()):
                         if file.suffix == ".py" or file.name.startswith("LICENSE"):
-                            member = zipfile.ZipInfo(f"{entry}/{file}")
+                            # Half a dist-info folder on the path would pass for an installed package.
+                            place = (
+                                f"{entry}/{file}" if file.suffix == ".py" else f"licenses/{name}/{file.name}"
+                            )
+                            member = zipfile.ZipInfo(place)
                             archive.writestr(member, file.read_binary(), zipfile.ZIP_DEFLATED)

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -46,8 +46,20 @@ def validate(
     is printed, and files are written only if `out` is given. A target that fails is no exception: look at
     `report.verdict` or `report.exit_code`. Raises UsageError for a bad argument or file, and Unwritable.
     """
-    if jobs is not None and jobs < 1:
-        raise UsageError(f"jobs: {jobs} is not a number of targets to run at once; write 1 or more")
+    if jobs is not None and (type(jobs) is not int or jobs < 1):
+        raise UsageError(f"jobs: {jobs!r} is not a number of targets to run at once; write 1 or more")
+    if not isinstance(strict, bool):
+        raise UsageError(f"strict: {strict!r} is neither True nor False")
+    # An unset variable in the caller's script must not get this machine validated in place of an image.
+    for name, place in {
+        "matrix": matrix,
+        "image": image,
+        "python": python,
+        "baseline": baseline,
+        "out": out,
+    }.items():
+        if place is not None and not (isinstance(place, str | os.PathLike) and os.fspath(place).strip()):
+            raise UsageError(f"{name}: {place!r} names nothing; pass a name, or None to leave it out")
     options = Options(
         targets=_words(target),
         image=image,
@@ -75,7 +87,8 @@ def validate(
 
 
 def _words(value: Words) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(value)
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(str, value)) if several else (str(value),)
 
 
 def _text(value: float | str | None) -> str | None:

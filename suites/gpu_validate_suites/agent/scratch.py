@@ -11,8 +11,8 @@ from gpu_validate_suites.messages import Result
 PROJECT = "project"  # the tests that were sent, in the bundle and in the folder
 SPARE_PYTEST = "spare-pytest.zip"  # in the bundle
 SESSION = "pytest.session"  # the check for what goes wrong outside any test or file
-NEXT_TEST = "\n[gpu-validate: next test]\n"  # printed by the worker, to keep each test's output apart
 
+_HEADING = "[gpu-validate] "
 _HARNESS_FRAME = re.compile(r'(?m)^  File "([^"]*/(_pytest|pluggy|gpu_validate_suites)/|<string>").*\n?')
 
 
@@ -36,12 +36,21 @@ def remove(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
+def head_output(check_id: str) -> None:
+    """In a worker: mark what is printed from here on as this check's."""
+    os.write(2, f"\n{_HEADING}{check_id!a}\n".encode())
+
+
 def tidy(result: Result, folder: str) -> None:
     """Leave only the test's own output and frames, and no path that differs from run to run."""
-    result["output"] = result.get("output", "").rpartition(NEXT_TEST.strip())[2].strip()
-    if result["status"] == "error":
-        result["detail"] = _HARNESS_FRAME.sub("", result["detail"])
     project = os.path.join(folder, PROJECT)
-    for key in ("message", "detail", "output"):
-        text = result.get(key, "")
-        result[key] = text.replace(project + os.sep, "").replace(project, ".").replace(folder, "<tmp>")
+
+    def lasting(text: str) -> str:
+        return text.replace(project + os.sep, "").replace(project, ".").replace(folder, "<tmp>")
+
+    # The worker may be some tests further by the time that the agent reads what it has printed.
+    output = result.get("output", "").rpartition(f"{_HEADING}{result['id']!a}")[2].partition(_HEADING)[0]
+    detail = result.get("detail", "")
+    result["output"] = lasting(output.strip())
+    result["detail"] = lasting(_HARNESS_FRAME.sub("", detail) if result["status"] == "error" else detail)
+    result["message"] = lasting(result.get("message", ""))

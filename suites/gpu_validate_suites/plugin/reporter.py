@@ -9,7 +9,7 @@ from typing import Any, Generator
 
 import pytest
 
-from gpu_validate_suites.agent.scratch import NEXT_TEST, SESSION
+from gpu_validate_suites.agent.scratch import SESSION, head_output
 from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.messages import Planned, planned, result_of
 from gpu_validate_suites.plugin import DEVICE_PARAMETER, explaining
@@ -57,14 +57,19 @@ class Reporter:
         self._unrun.discard(check["id"])
         self._worker.report(result_of(check, **fields))
 
+    def _attend(self, check: Planned) -> None:
+        head_output(check["id"])
+        self._worker.attend(check)
+
     def _id(self, node_id: str) -> str:
         # A parameter may be the path of a data file.
         name = node_id.replace(os.path.join(self._root, ""), "").replace(self._root, ".")
         return SESSION if name in ("", ".") else f"pytest.{name}"
 
     def pytest_addoption(self, parser: pytest.Parser) -> None:
-        for name in ("faulthandler_timeout", "faulthandler_exit_on_timeout"):
-            parser.addini(name, "unused: the target's check-timeout stands in for it")
+        # Their own plug-ins may be off, and --strict-config refuses a setting that none has declared.
+        for name in ("faulthandler_timeout", "faulthandler_exit_on_timeout", "cache_dir"):
+            parser.addini(name, "set by gpu-validate")
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_parse(self) -> Wrapper:
@@ -99,8 +104,7 @@ class Reporter:
         check = planned(self._id(collector.nodeid))
         if check["id"] in self._settled:
             return CollectReport(collector.nodeid, "passed", None, [])
-        os.write(2, NEXT_TEST.encode())
-        self._worker.attend(check)
+        self._attend(check)
         return None
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any], report: Any) -> None:
@@ -113,7 +117,7 @@ class Reporter:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Wrapper:
-        self._worker.attend(planned(SESSION))
+        self._attend(planned(SESSION))
         yield
         uses: collections.Counter[str] = collections.Counter()
         for item in items:
@@ -132,7 +136,7 @@ class Reporter:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
         check = self._checks.get(item) or planned(self._id(item.nodeid))
         self._outcomes = []
-        os.write(2, NEXT_TEST.encode())
+        head_output(check["id"])
         self._worker.begin(check)
         started = time.perf_counter()
         if escaped := (yield).excinfo:
@@ -144,7 +148,7 @@ class Reporter:
         if len(failures) > 1:
             outcome = {**outcome, "detail": "\n".join(each.get("detail", "") for each in failures)}
         self._report(check, seconds=time.perf_counter() - started, **outcome)
-        self._worker.attend(planned(SESSION))
+        self._attend(planned(SESSION))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:

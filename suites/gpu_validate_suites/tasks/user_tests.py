@@ -13,6 +13,7 @@ from gpu_validate_suites.agent.scratch import PROJECT, SESSION, SPARE_PYTEST
 from gpu_validate_suites.agent.worker import Worker, exception_fields
 from gpu_validate_suites.importing import has_code
 from gpu_validate_suites.messages import PytestRequest, planned, result_of
+from gpu_validate_suites.outcomes import Skip
 from gpu_validate_suites.probes.system import temporary_folder
 
 _PRIVATE_TO_PYTEST = ("pluggy", "iniconfig", "py")
@@ -22,12 +23,14 @@ def run(worker: Worker) -> None:
     tests, session = worker.request["pytest"], planned(SESSION)
     assert tests
     worker.attend(session)
-    if not tests["scratch"]:
-        message = "the tests need a temporary folder, and none is writable, not even /dev/shm"
-        worker.report(result_of(session, status="failed", kind="nothing", message=message))
-        return
     try:
+        if not tests["scratch"]:
+            raise Skip("the tests need a temporary folder, and none is writable, not even /dev/shm")
+        if tests["root"] and not os.path.isdir(tests["root"]):
+            raise Skip(f"the target does not see {tests['root']}; put the tests on a shared file system")
         _run_pytest(worker, tests, tests["scratch"])
+    except Skip as reason:
+        worker.report(result_of(session, status="failed", kind="nothing", message=str(reason)))
     except (Exception, SystemExit) as error:
         worker.report(result_of(session, status="failed", **exception_fields(error)))
 
@@ -51,7 +54,8 @@ def _run_pytest(worker: Worker, tests: PytestRequest, scratch: str) -> None:
     from gpu_validate_suites import plugin
     from gpu_validate_suites.plugin.reporter import Reporter
 
-    sys.dont_write_bytecode = True  # nothing is left in the project
+    # Nothing is left in the project, by this process or by those that a test starts.
+    sys.dont_write_bytecode, os.environ["PYTHONDONTWRITEBYTECODE"] = True, "1"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # a crash flushes nothing
     reporter = Reporter(worker, root)
@@ -61,7 +65,7 @@ def _run_pytest(worker: Worker, tests: PytestRequest, scratch: str) -> None:
 def _arguments(worker: Worker, tests: PytestRequest, root: str, scratch: str) -> list[str]:
     accelerator = worker.request["accelerator"] if worker.request["hardware"] else "cpu"
     return [
-        *(os.path.join(root, path) for path in tests["paths"]),
+        *(os.path.join(os.curdir, path) for path in tests["paths"]),
         *("-p", "no:gpu_validate"),  # an installed copy of the plug-in, which may be of another version
         *("-p", "no:faulthandler"),  # it would take the stack of a crash away from the agent
         *("-o", f"cache_dir={os.path.join(scratch, 'cache')}"),
