@@ -1,9 +1,10 @@
 """What a target receives: a zip file to import the suites from, and the request."""
 
 import io
+import struct
 import zipfile
 from functools import cache
-from importlib.util import find_spec
+from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 
 import gpu_validate_suites
@@ -28,9 +29,28 @@ def suites(*, compress: bool) -> bytes:
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED) as archive:
         for file in sorted(SUITES_FOLDER.rglob("*.*")):
             if "__pycache__" not in file.parts:
-                archive.writestr(file.relative_to(SUITES_FOLDER.parent).as_posix(), file.read_bytes())
+                name = file.relative_to(SUITES_FOLDER.parent).as_posix()
+                archive.writestr(name, file.read_bytes())
+                if not compress and (bytecode := _bytecode(file)):
+                    archive.writestr(name + "c", bytecode)
         # Off the path: only our own NVML probe may see it, for torch would pick it up too.
         nvml = find_spec("pynvml")
         if nvml and nvml.origin:
             archive.writestr("nvml/pynvml.py", Path(nvml.origin).read_bytes())
     return buffer.getvalue()
+
+
+def _bytecode(source: Path) -> bytes | None:
+    """What this Python has cached, if it is current. A zip has no cache, so every worker would compile anew.
+
+    A target of another version rejects it and reads the source.
+    """
+    if source.suffix != ".py":
+        return None
+    try:
+        cached, stat = Path(cache_from_source(str(source))).read_bytes(), source.stat()
+    except OSError:
+        return None
+    if cached[4:16] != struct.pack("<3I", 0, int(stat.st_mtime) & 0xFFFFFFFF, stat.st_size):
+        return None
+    return cached[:4] + struct.pack("<IQ", 1, 0) + cached[16:]  # PEP 552: not to be checked against a date
