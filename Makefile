@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 IN_VENV := PATH="$(CURDIR)/$(BIN):$$PATH"
 
-.PHONY: run test lint format generate benchmark pythons toolchains ptx test-cuda-wheels gpu-check clean
+.PHONY: run test lint format generate benchmark tools pythons toolchains ptx test-cuda-wheels gpu-check clean
 
 # Validate .venv, which has the CPU builds of torch and TensorFlow. For a container: make run ARGS="--target cpu"
 ARGS ?= --target local --accelerator cpu
@@ -32,6 +32,10 @@ generate: .venv/ready
 benchmark: .venv/ready
 	$(BIN)/python benchmarks/quick.py
 	$(BIN)/python benchmarks/startup.py
+
+tools: .cache/tools/bin/act
+.cache/tools/bin/act:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.cache/tools" --channel conda-forge act actionlint shellcheck
 
 pythons:
 	scripts/pythons

@@ -8,6 +8,7 @@ from timing import PROGRAM, medians, show
 
 MATRIX = Path(__file__).parents[1] / "matrix.yaml"
 SIZES = (20, 200)
+LIGHT = "accelerator: cpu, frameworks: [], expect: {imports: json}"  # so that a target is all overhead
 
 
 def main() -> None:
@@ -22,7 +23,7 @@ def main() -> None:
             show(f"{name}, against an empty Python", times[name], times["empty"], aim=20)
 
         for size in SIZES:
-            target = f"{{matrix: {{n: {list(range(size))}}}, accelerator: cpu, frameworks: [], expect: {{imports: json}}}}"
+            target = f"{{matrix: {{n: {list(range(size))}}}, {LIGHT}}}"
             Path(folder, f"{size}.yaml").write_text(f"version: 1\ntargets: {{light: {target}}}\n")
         times = medians({str(size): [[PROGRAM, f"{size}.yaml"]] for size in SIZES}, 1, folder)
         few, many = (times[str(size)] / size for size in SIZES)

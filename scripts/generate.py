@@ -1,4 +1,4 @@
-"""Write the JSON Schemas, and the parts of the docs that come from the source. A test fails when they are stale."""
+"""Write the JSON Schemas, and the parts of the docs that come from the source."""
 
 import inspect
 import json

@@ -183,7 +183,7 @@ def test_a_fault_wins_over_a_missing_answer(tmp_path):
 def test_targets_run_side_by_side(tmp_path):
     """Each imports a module that returns only once the other has started."""
     for mine, other in ("ab", "ba"):
-        meet = f"import os, time\nopen('{mine}.here', 'w')\nwhile not os.path.exists('{other}.here'): time.sleep(0.01)\n"
+        meet = f"import os, time\nopen('{mine}', 'w')\nwhile not os.path.exists('{other}'): time.sleep(0.01)"
         (tmp_path / f"meet_{mine}.py").write_text(meet)
     target = (
         "{matrix: {m: [a, b]}, accelerator: cpu, frameworks: [], expect: {imports: ['meet_${{ matrix.m }}']}}"
@@ -211,10 +211,16 @@ def test_reports_that_cannot_be_written_are_no_pass(tmp_path):
 
 
 def test_values_of_variables_reach_no_output(tmp_path):
-    leak = "import os\nprint(dict(os.environ))\nos.system('env | grep -e UNRELATED -e CUDA')\nraise RuntimeError(os.environ['DECLARED'] + os.environ['API_TOKEN'])\n"
+    leak = """if True:
+        import os
+        print(dict(os.environ))
+        os.system("env | grep -e UNRELATED -e CUDA")
+        raise RuntimeError(os.environ["DECLARED"] + os.environ["API_TOKEN"])
+    """
     (tmp_path / "leak.py").write_text(leak)
     env = "{DECLARED: 'hunter2\"hunter2', CUDA_VISIBLE_DEVICES: '7,5', XLA_FLAGS: '${{ env.FLAGS }}'}"
-    matrix = f"version: 1\ntargets: {{local: {{accelerator: cpu, frameworks: [], env: {env}, expect: {{imports: leak}}}}}}"
+    target = f"{{accelerator: cpu, frameworks: [], env: {env}, expect: {{imports: leak}}}}"
+    matrix = f"version: 1\ntargets: {{local: {target}}}"
     inherited = {"FLAGS": "--private-flag", "API_TOKEN": "tok-123456", "UNRELATED": "nobody's-business"}
     result = run_matrix(tmp_path, matrix, "-v", env=inherited)
     assert result.code == 1

@@ -62,8 +62,8 @@ def test_an_unused_waiver_is_a_warning_unless_another_target_needed_it(waived):
 def test_no_waiver_replaces_the_computation(tmp_path):
     python = Env(tmp_path, layered=False).python
     for target in ("accelerator: cpu, frameworks: [torch]", "accelerator: mlu"):
-        matrix = f"version: 1\ntargets: {{t: {{{target}, python: '{python}'}}}}\nwaivers: [{{cause: '*', reason: hope}}]"
-        result = run_matrix(tmp_path, matrix)
+        matrix = f"version: 1\ntargets: {{t: {{{target}}}}}\nwaivers: [{{cause: '*', reason: hope}}]"
+        result = run_matrix(tmp_path, matrix, "--python", python)
         assert result.code in (1, 3), result
         assert not result.having("waived")
 

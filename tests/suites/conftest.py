@@ -13,8 +13,7 @@ from gpu_validate_suites.meter import Meter
 def _backend(name):
     with mock.patch.dict(os.environ):  # loading hides the GPUs, which later tests must not inherit
         module = importlib.import_module(f"gpu_validate_suites.backends.{name}")
-        backend = module.load("cpu", lambda facts: None)
-    return backend
+        return module.load("cpu", lambda facts: None)
 
 
 @pytest.fixture

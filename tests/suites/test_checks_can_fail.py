@@ -182,7 +182,7 @@ def test_scatters_that_zeros_and_allclose_would_pass(run_check, backend, framewo
 
 def test_a_scatter_that_drops_the_items_of_a_list_fails(run_check):
     with (
-        mock.patch("gpu_validate_suites.scattering.scatter", lambda *_: []),
+        mock.patch("gpu_validate_suites.scattering.scatter", return_value=[]),
         pytest.raises(Mismatch, match="length"),
     ):
         run_check("scatter.flat_list", "torch")
@@ -277,6 +277,6 @@ def test_tf32_is_within_the_tolerance_of_a_gpu_and_not_of_the_cpu(run_check, bac
     with (
         truncated,
         mock.patch.object(loaded.host, "name", "cuda:0"),
-        mock.patch.object(loaded, "place_of", lambda _: "cuda:0"),
+        mock.patch.object(loaded, "place_of", return_value="cuda:0"),
     ):
         assert run_check(check, "torch", dtype=FLOAT32) is None

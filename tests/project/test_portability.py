@@ -1,0 +1,34 @@
+"""macOS and Windows are not to be had here. This takes away from Linux what they lack."""
+
+from tests.support.cli import run
+from tests.support.envs import Env
+
+WITHOUT_LINUX = """
+import ctypes, os, sys
+del os.memfd_create
+ctypes.CDLL = type("CDLL", (ctypes.CDLL,), {"memfd_create": property(lambda self: self.no_such_symbol)})
+for name in ("fcntl", "grp", "pwd", "resource", "termios"):
+    sys.modules[name] = None
+sys.platform = "darwin"
+"""
+
+
+def test_a_local_run_needs_nothing_of_linux_and_leaves_no_file(tmp_path):
+    env = Env(tmp_path, layered=False)
+    env.write("sitecustomize.py", WITHOUT_LINUX)
+    env.add_distribution("anything", "1.0", {"anything.py": ""})
+    (tmp_path / "tmp").mkdir()
+    arguments = (
+        "--python",
+        env.python,
+        "--accelerator",
+        "cpu",
+        "--framework",
+        "none",
+        "--require",
+        "anything",
+    )
+    result = run(tmp_path, *arguments, env={"TMPDIR": str(tmp_path / "tmp")})
+    assert result.code == 0, result
+    assert result.target["facts"]["system"]["platform"] == "darwin"
+    assert not list((tmp_path / "tmp").iterdir())
