@@ -56,7 +56,8 @@ def check(
     `per` says what it is called with: each `device`, each device but the CPU (`gpu`), each ordered `pair`
     of those, or the `backend` once. `together` runs its cases at the same time, in threads. `sustained` adds
     the run's `duration` to its deadline. Every other keyword is a parameter and its values. A function that
-    has an argument named `meter` is given a `Meter`.
+    has an argument named `meter` is given a `Meter`, and one with `publish` a way to add to the back end's
+    facts.
     """
 
     def register(function: Function) -> Function:

@@ -26,6 +26,11 @@ class FrameworkFacts(TypedDict, total=False):
     nccl: str | None
     rocm: str | None
     archs: list[str]  # sm_90, compute_120, gfx942
+    ptx: str | None  # the version of the PTX language, where it is known and may be older than `cuda`'s
+    # The code of what is built apart from the framework, where it could be read.
+    torchvision_archs: list[str]
+    torchaudio_archs: list[str]
+    rocblas_archs: list[str]
     build: dict[str, object]  # the rest of what it was built with; no rule reads it
     devices: list[GpuFacts]  # of the target's accelerator; absent until they have been listed
     why_no_devices: str  # the framework's own words

@@ -7,9 +7,10 @@ import re
 from importlib.machinery import PathFinder
 from typing import Iterator, NamedTuple, Sequence, TypedDict
 
-from gpu_validate_suites.probes import loader, packages
+from gpu_validate_suites.probes import elf, loader, packages
 from gpu_validate_suites.probes.files import entries, read
 from gpu_validate_suites.probes.loaded import SHARED_OBJECT, STANDARD_LIBRARY
+from gpu_validate_suites.probes.shadows import ShadowedLibrary
 
 MAX_DAMAGED_PER_DISTRIBUTION = 40
 
@@ -28,22 +29,14 @@ class Suspect(TypedDict):
     version: str
     flavour: str | None  # cpu, cu130, rocm7.2
     requirements: list[str]
-    lacks: dict[
-        str, str
-    ]  # for an extension of torch: each library that it cannot find, and the file that needs it
+    # For an extension of torch: each library that it cannot find, and the file that needs it.
+    lacks: dict[str, str]
 
 
 class ShadowedModule(TypedDict):
     module: str
     path: str
     hides: str
-
-
-class ShadowedLibrary(TypedDict):
-    loaded: str
-    hides: str
-    distribution: str
-    lacks: list[str]  # undefined symbols that only the hidden copy has
 
 
 class Evidence(TypedDict, total=False):
@@ -73,7 +66,11 @@ class Installation:
             for file, size in packages.recorded_files(distribution).items():
                 if size is not None and (file.endswith(".py") or SHARED_OBJECT.search(file)):
                     self._records.setdefault(os.path.join(root, file), []).append(_Record(name, size))
-        self.libraries = [file for file in self._records if not file.endswith(".py")]
+        self.libraries = {
+            file: records[0].distribution
+            for file, records in self._records.items()
+            if not file.endswith(".py")
+        }
 
     def owner(self, file: str) -> str | None:
         records = self._records.get(file) or self._records.get(os.path.realpath(file))
@@ -87,7 +84,7 @@ class Installation:
             size = os.path.getsize(file) if os.access(file, os.R_OK) else None
             if all(size != record.size for record in records) and counts[name] < MAX_DAMAGED_PER_DISTRIBUTION:
                 counts[name] += 1
-                truncated = size is not None and not file.endswith(".py") and loader.is_truncated(file)
+                truncated = size is not None and not file.endswith(".py") and elf.is_truncated(file)
                 yield {
                     "distribution": name,
                     "path": file,
@@ -95,6 +92,12 @@ class Installation:
                     "recorded": recorded,
                     "truncated": truncated,
                 }
+
+    def with_extras(self, name: str) -> list[str]:
+        """Its requirements that have extras, like torch's cuda-toolkit[cublas]: they name more wheels."""
+        lines = packages.requirements_of(self.distributions[name])
+        required = (packages.required_name(line) for line in lines if re.match(r"[\w.-]+ *\[", line))
+        return [each for each in required if each in self.distributions]
 
     def suspect(self, name: str) -> Suspect:
         distribution = self.distributions[name]
@@ -105,9 +108,7 @@ class Installation:
         return {
             "version": version,
             "flavour": flavour[1] if flavour else None,
-            "requirements": [
-                line for line in packages.requirements_of(distribution) if "extra ==" not in line
-            ],
+            "requirements": packages.requirements_of(distribution),
             "lacks": self._lacks(name),
         }
 
@@ -116,33 +117,16 @@ class Installation:
             return {}
         torch_libraries = packages.locate(self.distributions["torch"], "torch/lib")
         lacks: dict[str, str] = {}
-        for file in [file for file in self.libraries if self.owner(file) == name and ".libs/" not in file][
-            :8
-        ]:
+        extensions = [
+            file for file, owner in self.libraries.items() if owner == name and ".libs/" not in file
+        ]
+        for file in extensions[:8]:
             needed = loader.dependencies(file, [torch_libraries])
             if any(library.startswith(("libtorch", "libc10")) for library in needed):
                 lacks.update(
                     {library: file for library, found in needed.items() if not found and library not in lacks}
                 )
         return lacks
-
-    def shadowed_libraries(self, loaded: Sequence[str], symbols: Sequence[str]) -> Iterator[ShadowedLibrary]:
-        """Libraries from outside the installation that stand in for one of its own."""
-        own = {_soname(file): file for file in self.libraries if os.path.basename(file).startswith("lib")}
-        for file in loaded:
-            hidden = own.get(_soname(file))
-            if hidden and not self.owner(file) and os.path.exists(hidden):
-                lacks = [
-                    name
-                    for name in symbols
-                    if loader.mentions(hidden, name) and not loader.mentions(file, name)
-                ]
-                yield {
-                    "loaded": file,
-                    "hides": hidden,
-                    "distribution": self.owner(hidden) or "",
-                    "lacks": lacks,
-                }
 
 
 def shadowed_modules(path: Sequence[str]) -> Iterator[ShadowedModule]:
@@ -154,13 +138,3 @@ def shadowed_modules(path: Sequence[str]) -> Iterator[ShadowedModule]:
             near, far = PathFinder.find_spec(name, [folder]), PathFinder.find_spec(name, list(path[ahead:]))
             if near and near.origin and far and far.origin and near.origin != far.origin:
                 yield {"module": name, "path": os.path.abspath(near.origin), "hides": far.origin}
-
-
-def loader_entries() -> dict[str, str]:
-    listed = re.split(r"[: ]", f"{os.environ.get('LD_PRELOAD', '')}:{os.environ.get('LD_LIBRARY_PATH', '')}")
-    return {entry: os.path.realpath(entry) for entry in listed if entry}
-
-
-def _soname(path: str) -> str:
-    """libnccl.so.2 for libnccl.so.2.18.1."""
-    return re.sub(r"(\.so\.\d+).*", r"\1", os.path.basename(path))

@@ -1,14 +1,14 @@
-"""Ask the dynamic loader what it would do, in a process that runs none of the libraries' code."""
+"""Experiments with the dynamic loader, each in a process of its own."""
 
 from __future__ import annotations
 
-import mmap
 import os
 import re
-import struct
 import subprocess
 import sys
 from typing import Sequence
+
+VARIABLES = ("LD_PRELOAD", "LD_LIBRARY_PATH")
 
 
 def dependencies(library: str, also_search: Sequence[str] = ()) -> dict[str, str | None]:
@@ -24,24 +24,24 @@ def dependencies(library: str, also_search: Sequence[str] = ()) -> dict[str, str
     return {name: path or None for name, path in found}
 
 
-def is_truncated(path: str) -> bool:
-    """Whether a 64-bit ELF file ends before its own header says that it does. A stripped one does not."""
-    with open(path, "rb") as file:
-        header = file.read(64)
-    if len(header) < 64 or not header.startswith(b"\x7fELF\x02\x01"):
-        return len(header) < 64 and b"\x7fELF".startswith(header[:4])
-    (table,), (entry_size, entries) = (
-        struct.unpack_from("<Q", header, 40),
-        struct.unpack_from("<HH", header, 58),
-    )
-    return bool(os.path.getsize(path) < table + entry_size * entries)
+def real_entries() -> dict[str, str]:
+    entries = (entry for variable in VARIABLES for entry in split(os.environ.get(variable, "")))
+    return {entry: os.path.realpath(entry) for entry in entries}
 
 
-def mentions(path: str, symbol: str) -> bool:
+def split(value: str) -> list[str]:
+    return [entry for entry in re.split(r"[:;]| (?=/|lib)", value) if entry]
+
+
+def imports_without(entry: str, module: str, seconds: float) -> bool:
+    """Whether a module imports once an entry is taken off the loader's variables."""
+    env = dict(os.environ)
+    for variable in VARIABLES:
+        env[variable] = ":".join(other for other in split(env.get(variable, "")) if other != entry)
+    command = [sys.executable, "-c", "import sys; __import__(sys.argv[1])", module]
     try:
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return content.find(symbol.encode() + b"\0") >= 0
-    except (OSError, ValueError):
+        return not subprocess.run(command, env=env, capture_output=True, timeout=seconds).returncode
+    except subprocess.TimeoutExpired:
         return False
 
 

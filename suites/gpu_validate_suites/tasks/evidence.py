@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import os
 import re
+from typing import Sequence
 
 from gpu_validate_suites.agent.worker import Worker
-from gpu_validate_suites.probes import evidence, loader, packages
+from gpu_validate_suites.messages import Result
+from gpu_validate_suites.probes import evidence, loader, packages, shadows
 
 
 def run(worker: Worker) -> None:
@@ -23,7 +25,7 @@ def run(worker: Worker) -> None:
 
     installation = evidence.Installation(worker.origin.target_path)
     versions = {name: packages.version_of(each) for name, each in installation.distributions.items()}
-    publish({"versions": versions, "loader_entries": evidence.loader_entries()})
+    publish({"versions": versions, "loader_entries": loader.real_entries()})
     publish({"damaged": list(installation.damaged())})
 
     mentioned = set(re.findall(r'File "([^"]+)"', text)) | set(re.findall(r"/[^\s:'\"()]+\.so[\w.]*", text))
@@ -38,12 +40,26 @@ def run(worker: Worker) -> None:
     subjects = [name for each in failures for name in re.findall(r"[\w-]+", each["id"].partition(".")[2])]
     providers = filter(None, (packages.provider(name, installation.distributions) for name in set(subjects)))
     suspects = {*owners.values(), *providers, *({"torch"} & versions.keys())}
+    suspects.update(*map(installation.with_extras, list(suspects)))
     publish({"owners": owners, "suspects": {name: installation.suspect(name) for name in sorted(suspects)}})
 
     # A library whose loading failed is unmapped again, with all that it brought in.
     unloaded = [file for file in owners if not file.endswith(".py")][:8]
     mapped += [path for file in unloaded for path in loader.dependencies(file).values() if path]
-    mapped += [file for file in mentioned if ".so" in file and os.path.isfile(file)]
-    symbols = re.findall(r"undefined symbol: (\w+)", text)
-    loaded = list(dict.fromkeys(map(os.path.realpath, mapped)))
-    publish({"shadowed_libraries": list(installation.shadowed_libraries(loaded, sorted(set(symbols))))})
+    named = [file for file in mentioned if not file.endswith(".py")]
+    found = shadows.find(installation.libraries, mapped, named, re.findall(r"symbol:? (\w+)", text))
+    publish({"shadowed_libraries": found})
+    shadows.try_without(found, _failed_imports(failures, installation), worker.request["check_timeout"])
+    publish({"shadowed_libraries": found})
+
+
+def _failed_imports(failures: Sequence[Result], installation: evidence.Installation) -> dict[str, str]:
+    """The module that each could not import, by the id of the check."""
+    modules = {}
+    for failure in failures:
+        match = re.fullmatch(r"versions\.(import|module)\[(.+)\]", failure["id"])
+        if match and failure.get("kind") in ("exception", "crash"):
+            name = packages.provider(match[2], installation.distributions) if match[1] == "import" else None
+            own = packages.modules_of(match[2], installation.distributions[name]) if name else []
+            modules[failure["id"]] = own[0] if own else match[2]
+    return modules

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from gpu_validate.judge.causes import releases
+from gpu_validate.judge.causes import linking, releases
 from gpu_validate.judge.causes.declared import unmet
 from gpu_validate.judge.causes.pip import pip, public, torch_index
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
@@ -83,6 +83,10 @@ def wrong_vendor_build(seen: Situation) -> Iterator[Finding]:
             evidence,
             gpu_build_command(seen, failure.subject),
         )
+    if failures := seen.failures("foreign-arch"):
+        yield Finding(
+            failures[0].message, failures, fix="Give each vendor's GPUs a target and an image of their own."
+        )
 
 
 def _wanted(seen: Situation) -> str:
@@ -135,6 +139,8 @@ def companion_mismatch(seen: Situation) -> Iterator[Finding]:
         return
 
     def culprit(failure: Failure) -> str | None:
+        if "companion" in failure.data or linking.lost(seen, failure):
+            return failure.data.get("companion")
         named = provider(failure.id.partition(".")[2].partition("[")[0], suspects) or provider(
             failure.subject, suspects
         )
@@ -155,6 +161,8 @@ def companion_mismatch(seen: Situation) -> Iterator[Finding]:
         conflicts = [each for each in unmet(seen, companion["requirements"]) if each.name == "torch"]
         if conflicts:
             summary = f"{name} {companion['version']} requires {conflicts[0]}, and torch is {version}"
+        elif "companion" in failures[0].data:
+            summary = failures[0].message
         elif companion["flavour"] and companion["flavour"] != torch["flavour"]:
             summary = (
                 f"{name} {companion['version']} is {_build(companion['flavour'])}, and torch {version} is not"

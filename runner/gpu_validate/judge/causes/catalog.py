@@ -20,6 +20,7 @@ from gpu_validate.judge.causes import (
     runtime,
     speed,
     startup,
+    tensorflow_cuda,
 )
 from gpu_validate.judge.causes.rule import Rule
 
@@ -37,6 +38,7 @@ _GROUPS = (
     files,
     builds,
     libraries,
+    tensorflow_cuda,
     architectures,
     packages,
     runtime,

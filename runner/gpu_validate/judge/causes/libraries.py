@@ -1,31 +1,17 @@
 """Shared libraries that are missing, or are not the ones that the wheels brought."""
 
 import os
-import re
 import shlex
 from collections.abc import Iterator
 
-from gpu_validate.judge.causes.declared import applicable, declared_by, installed_version, unmet
+from gpu_validate.judge.causes import linking
+from gpu_validate.judge.causes.declared import applicable, declared_by
 from gpu_validate.judge.causes.pip import pip, reinstall
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
+from gpu_validate.judge.causes.tensorflow_cuda import TENSORFLOW_LIBRARIES
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.probes.evidence import ShadowedLibrary
-
-_WRONG_LIBRARY = (
-    r"undefined symbol: \w+",
-    r"version [`']\S+' not found",
-    r"cuDNN version incompatibility",
-    r"Loaded runtime CuDNN library: \S+ but source was compiled with",
-)
-_NOT_FOUND = (
-    r"([\w.+-]+\.so[\d.]*): cannot open shared object file",
-    r"Error loading shared library ([\w.+-]+\.so[\d.]*)",
-    r"(lib[\w+-]+\.so)\S* not found in the system path",
-    r"Unable to load any of \{(lib[\w+-]+\.so)",
-    r"Could not (?:load|locate) (?:dynamic )?library '?(lib[\w+-]+\.so[\d]*)",
-    r"failed to open (lib[\w+-]+\.so[\d.]*\d)",
-)
-_DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-ml.so")
+from gpu_validate_suites.probes import loader
+from gpu_validate_suites.probes.shadows import ShadowedLibrary
 
 
 @cause(
@@ -33,55 +19,60 @@ _DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-ml.so")
     "image",
     remedy="Take the other copy off LD_PRELOAD or LD_LIBRARY_PATH.",
     tell="`LD_DEBUG=libs python -c 'import torch'` shows the library coming from outside site-packages.",
-    signs=[r"undefined symbol: (?!_ZNK?\d+(c10|at|torch|caffe2)|aoti_torch|torch_)\w+", *_WRONG_LIBRARY[1:]],
+    signs=[
+        r"undefined symbol: (?!_ZNK?\d+(c10|at|torch|caffe2)|aoti_torch|torch_)\w+",
+        r"version [`']\S+' not found",
+        r"symbol \w+,? version \S+ not defined in file",
+        r"cuDNN version incompatibility",
+        r"CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH",
+    ],
 )
 def library_shadowed(seen: Situation) -> Iterator[Finding]:
     """The loader took another copy of a library than the one that the wheels ship, and it does not fit."""
-    shadows = {shadow["loaded"]: shadow for shadow in seen.evidence.get("shadowed_libraries", ())}
+    shadows = {shadow["path"]: shadow for shadow in seen.evidence.get("shadowed_libraries", ())}
 
     def culprit(failure: Failure) -> str | None:
-        too_old = failure.search(r"(/\S+): version [`']\S+' not found")
-        if too_old and _variable_for(seen, too_old[1]):
-            return too_old[1]
-        return next((path for path, shadow in shadows.items() if _is_to_blame(shadow, failure)), None)
+        path = max(shadows, key=lambda path: _guilt(shadows[path], failure), default=None)
+        return path if path and any(_guilt(shadows[path], failure)) else None
 
     for path, failures in grouped(seen.errors(), culprit).items():
-        shadow = shadows.get(path)
+        shadow = shadows[path]
+        own = f"the one of {shadow['distribution']}" if shadow["hides"] else "the system's"
         evidence = [
-            f"it hides {shadow['hides']} of {shadow['distribution']}" if shadow else None,
+            shadow["hides"] and f"it hides {shadow['hides']}",
+            *(f"it lacks {symbol}" for symbol in shadow["lacks"][:1]),
+            f"the import succeeds without {shadow['entry']}" if shadow["breaks"] else None,
             headline(failures[0]),
         ]
-        yield Finding(
-            f"{path} is loaded in place of the right copy", failures, evidence, _unshadow(seen, path, shadow)
-        )
+        yield Finding(f"{path} is loaded in place of {own}", failures, evidence, _unshadow(seen, shadow))
 
 
-def _is_to_blame(shadow: ShadowedLibrary, failure: Failure) -> bool:
-    """Another copy is harmless in itself: the error must be one that this copy can have caused."""
-    if any(symbol in failure.text for symbol in shadow["lacks"]) or f"{shadow['loaded']}:" in failure.text:
-        return True
-    family = re.sub(r"^lib|[_.-].*", "", os.path.basename(shadow["loaded"]))
-    return len(family) > 3 and not failure.search(*_NOT_FOUND) and family.lower() in failure.message.lower()
+def _guilt(shadow: ShadowedLibrary, failure: Failure) -> tuple[bool, ...]:
+    """Another copy is harmless in itself. These tie it to an error, the strongest first."""
+    loaded, lost = shadow["loaded"], linking.not_found(failure)
+    # The loader blames a file for a symbol that it wants, as well as for one that it should have had.
+    wants = f"{shadow['path']}: undefined symbol" in failure.text
+    named = failure.search(rf"/{linking.stem(shadow['path'])}\.so[\d.]*: (?!cannot open)")
+    return (
+        loaded and any(symbol in failure.text for symbol in shadow["lacks"]),
+        loaded and bool(named) and (bool(shadow["hides"]) or not wants),
+        loaded and failure.id in shadow["breaks"],
+        failure.id in shadow["breaks"],
+        loaded and bool(shadow["hides"]) and not lost and linking.speaks_of(failure, shadow["path"]),
+    )
 
 
-def _variable_for(seen: Situation, path: str) -> tuple[str, str] | None:
-    """The variable, and the entry in it, through which the loader came to this file."""
-    real_paths = seen.evidence.get("loader_entries", {})
-    for variable in ("LD_PRELOAD", "LD_LIBRARY_PATH"):
-        for entry in filter(None, re.split(r"[: ]", seen.env.get(variable, ""))):
-            if {entry.rstrip("/"), real_paths.get(entry)} & {path, os.path.dirname(path)}:
-                return variable, entry
-    return None
-
-
-def _unshadow(seen: Situation, path: str, shadow: ShadowedLibrary | None) -> str:
-    if found := _variable_for(seen, path):
-        variable, entry = found
-        rest = [other for other in re.split(r"[: ]", seen.env[variable]) if other and other != entry]
-        command = f"export {variable}={shlex.quote(':'.join(rest))}" if rest else f"unset {variable}"
-        return f"{command}  # takes {entry} off it"
-    folder = os.path.dirname(shadow["hides"]) if shadow else "the wheel's folder"
-    return f"Remove the package that installed {path}, or put {folder} first on LD_LIBRARY_PATH."
+def _unshadow(seen: Situation, shadow: ShadowedLibrary) -> str:
+    commands = []
+    for variable in loader.VARIABLES:
+        entries = loader.split(seen.env.get(variable, ""))
+        if shadow["entry"] in entries:
+            rest = ":".join(entry for entry in entries if entry != shadow["entry"])
+            commands.append(f"export {variable}={shlex.quote(rest)}" if rest else f"unset {variable}")
+    if commands:
+        return f"{'; '.join(commands)}  # takes {shadow['entry']} off the loader's path"
+    folder = os.path.dirname(shadow["hides"] or "")
+    return f"Remove the package that installed {shadow['path']}, or put {folder} first on LD_LIBRARY_PATH."
 
 
 @cause(
@@ -100,23 +91,25 @@ def mixed_nvidia_wheels(seen: Situation) -> Iterator[Finding]:
     if not contested:
         return
     wheels = sorted({wheel for owners in contested.values() for wheel in owners})
-    families = {re.sub(r"^lib|[_.-].*", "", os.path.basename(file)) for file in contested}
-    failures = [each for each in seen.errors() if any(family in each.message.lower() for family in families)]
+    failures = [
+        failure
+        for failure in seen.errors()
+        if any(linking.speaks_of(failure, file) for file in contested) and not linking.not_found(failure)
+    ]
     kept = [each for each in applicable(seen, declared_by(seen, "torch")) if each.name in wheels]
+    kept = kept or [each for each in linking.and_cuda(seen) if each.name in wheels]
     fix = None
     if kept:
+        # Both go first: uninstalling either one takes the shared files with it.
         install = pip(seen, "install", "--no-deps", *map(str, kept))
         fix = (
             f"{pip(seen, 'uninstall', '-y', *wheels)} && {install}  # and keep other CUDA families in "
             "another environment"
         )
-    evidence = [f"{file} belongs to {' and '.join(owners)}" for file, owners in list(contested.items())[:3]]
-    yield Finding(
-        f"{', '.join(wheels)} overwrite each other's files",
-        failures,
-        [*evidence, *map(headline, failures[:1])],
-        fix,
-    )
+    by_owners = {" and ".join(owners): file for file, owners in sorted(contested.items(), reverse=True)}
+    evidence = [f"{file} belongs to {owners}" for owners, file in sorted(by_owners.items())]
+    summary = f"{', '.join(wheels)} overwrite each other's files"
+    yield Finding(summary, failures, [*evidence, *map(headline, failures[:1])], fix)
 
 
 @cause(
@@ -128,60 +121,55 @@ def mixed_nvidia_wheels(seen: Situation) -> Iterator[Finding]:
         "driver, not a wheel."
     ),
     signs=[
-        r"(?<![\w.-])(?!libcuda\.so|libnvidia-ml|lib(torch|c10))" + _NOT_FOUND[0],
-        *_NOT_FOUND[2:4],
+        r"(?<![\w.-])(?!libcuda\.so|libnvidia-ml|lib(torch|c10))" + linking.NOT_FOUND[0],
+        *linking.NOT_FOUND[1:5],
     ],
 )
 def library_missing(seen: Situation) -> Iterator[Finding]:
     """A shared library that a package needs is not there."""
-    missing = [
-        damage
-        for damage in seen.evidence.get("damaged", ())
-        if damage["size"] is None and ".so" in damage["path"]
-    ]
-
-    def library(failure: Failure) -> str | None:
-        if failure.backend == "native":
-            return None
-        if match := failure.search(*_NOT_FOUND):
-            return match[1].rstrip(".")
-        # Whatever the wording: a library that RECORD lists is gone, and the error names it or its module.
-        names = (os.path.basename(damage["path"]) for damage in missing)
-        text = f"{failure.message}\n{failure.output}"
-        return next(
-            (name for name in names if re.search(rf"\b{re.escape(name.partition('.')[0])}\b", text)), None
-        )
-
-    for name, failures in grouped(seen.errors(), library).items():
-        lost = next((damage for damage in missing if os.path.basename(damage["path"]).startswith(name)), None)
+    errors = [each for each in seen.errors() if each.backend != "native"]
+    losses = {failure: linking.lost(seen, failure) for failure in errors}
+    for wheel in dict.fromkeys(damage["distribution"] for found in losses.values() for damage in found):
+        lost = {
+            each: [damage["path"] for damage in losses[each] if damage["distribution"] == wheel]
+            for each in errors
+        }
+        failures = [each for each in errors if lost[each]]
+        path = lost[failures[0]][0]
+        evidence = [f"{path} is in that wheel's RECORD, and not on disk", headline(failures[0])]
+        summary = f"{os.path.basename(path)} of {wheel} is missing"
+        yield Finding(summary, failures + _left_on_cpu(seen, failures), evidence, reinstall(seen, wheel))
+    unowned = [each for each in errors if not losses[each] and each.id != TENSORFLOW_LIBRARIES]
+    for name, failures in grouped(unowned, lambda each: next(iter(linking.not_found(each)), None)).items():
         needer = seen.owner_of(failures[0]) or failures[0].subject
-        if lost:
-            summary = f"{name} of {lost['distribution']} is missing"
-            evidence = [f"{lost['path']} is in that wheel's RECORD, and not on disk", headline(failures[0])]
-            yield Finding(summary, failures, evidence, reinstall(seen, lost["distribution"]))
-        else:
-            yield Finding(
-                f"{name}, which {needer} needs, is missing",
-                failures,
-                [headline(failures[0])],
-                _supply(seen, name, needer),
-            )
+        summary = f"{name}, which {needer} needs, is missing"
+        yield Finding(summary, failures, [headline(failures[0])], linking.supply(seen, name, needer))
 
 
-def _supply(seen: Situation, library: str, needer: str) -> str:
-    """For a library that no installed wheel owns."""
-    if library.startswith(_DRIVER_LIBRARIES):
-        return f"{needer} needs the NVIDIA driver even to import: validate it on a machine with a GPU."
-    family = re.sub(r"^lib|(Lt)?[_.].*", "", library).lower().replace("cudart", "cuda-runtime")
-    absent = [
-        each for each in unmet(seen, declared_by(seen, needer)) if not installed_version(seen, each.name)
-    ]
-    wheels = [each for each in absent if family in each.name] or [
-        each for each in absent if each.name == "cuda-toolkit"
-    ]
-    if wheels:
-        return pip(seen, "install", str(wheels[0]))
-    toolkit = [each for each in applicable(seen, declared_by(seen, needer)) if each.name == "cuda-toolkit"]
-    if toolkit and any(extra in family or family in extra for extra in toolkit[0].extras):
-        return pip(seen, "install", str(toolkit[0]))
-    return f"Install the package that provides {library}, or put its folder on LD_LIBRARY_PATH."
+def _left_on_cpu(seen: Situation, failures: list[Failure]) -> list[Failure]:
+    """TensorFlow lists no GPU when it lacks a library."""
+    if not any(each.backend == "tensorflow" for each in failures):
+        return []
+    return [each for each in seen.failures("unreached") if each.backend == "tensorflow"]
+
+
+@cause(
+    "library-version",
+    "image",
+    remedy="Install the version of the library that the framework was built for.",
+    tell="Only one copy is installed; with a second one on the loader's path it is `library-shadowed`.",
+    signs=[r"Loaded runtime CuDNN library: \S+ but source was compiled with"],
+)
+def library_version(seen: Situation) -> Iterator[Finding]:
+    """The cuDNN that is installed is older than the framework's, or of another major version."""
+    for failure in seen.failures("failed"):
+        if "built_for" not in failure.data or linking.outdated_wheel(seen, failure):
+            continue
+        later = [each for each in seen.errors() if each.backend == failure.backend and each is not failure]
+        major, minor = (*failure.data["built_for"].split("."), "0")[:2]
+        wheel = seen.evidence.get("owners", {}).get(failure.data["library"])
+        fix = f"Install cuDNN {major}.{minor} or a later {major}.x in place of {failure.data['library']}."
+        if wheel:
+            fix = pip(seen, "install", f"{wheel}~={major}.{minor}")
+        follow = [each for each in later if linking.speaks_of(each, "libcudnn")]
+        yield Finding(failure.message.partition(": ")[2], [failure, *follow], [failure.data["library"]], fix)

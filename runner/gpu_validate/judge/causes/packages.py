@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gpu_validate.judge.causes.declared import applicable, declared_by, installed_version, unmet
+from gpu_validate.judge.causes.linking import outdated_wheel
 from gpu_validate.judge.causes.pip import pip, release
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
@@ -138,7 +139,12 @@ def dependency_conflict(seen: Situation) -> Iterator[Finding]:
             continue  # it is not among the frameworks, so it is left alone
         for requirement in unmet(seen, lines):
             if version := installed_version(seen, requirement.name):
-                failures = [each for each in seen.errors() if _runs_into(seen, each, requirement.name)]
+                failures = [
+                    each
+                    for each in seen.errors()
+                    if _runs_into(seen, each, requirement.name)
+                    or outdated_wheel(seen, each) == requirement.name
+                ]
                 if failures or not _is_explained(seen, framework):
                     summary = f"{name} requires {requirement}, and {version} is installed"
                     yield Finding(

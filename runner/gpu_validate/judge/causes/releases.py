@@ -16,6 +16,8 @@ _BUILDS: dict[tuple[int, ...], tuple[tuple[str, ...], str]] = {
     (2, 13): (("12.6", "13.0", "13.2"), "7.2"),
     (2, 14): (("12.6", "13.0", "13.2"), "7.2"),
 }
+NEWEST = "{}.{}".format(*max(_BUILDS))
+_JETSONS = (53, 62, 72, 87, 101, 110)  # their builds come from NVIDIA
 
 
 def _nearest(torch: str) -> tuple[tuple[str, ...], str]:
@@ -32,6 +34,16 @@ def cuda_flavour(torch: str, newest_cuda: str | None = None) -> str:
     fitting = [cuda for cuda in builds if newest_cuda and release(cuda) <= release(newest_cuda)]
     chosen = fitting[-1] if fitting else builds[0 if newest_cuda else 1]
     return "cu" + chosen.replace(".", "")
+
+
+def flavour_for(capability: int, torch: str, besides: str | None) -> str | None:
+    """The oldest CUDA build of a release that has code for a GPU, since it asks the least of the driver."""
+    for cuda in _nearest(torch)[0] if is_known(torch) else ():
+        version = release(cuda)
+        oldest, newest = (50, 90) if version < (12, 8) else (75, 121)
+        if cuda != besides and oldest <= capability <= newest and capability not in _JETSONS:
+            return "cu" + cuda.replace(".", "")
+    return None
 
 
 def rocm_flavour(torch: str) -> str:

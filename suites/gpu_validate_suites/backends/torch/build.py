@@ -26,9 +26,9 @@ def describe() -> FrameworkFacts:
         "vendor": built_for,
         "cuda": torch.version.cuda if built_for == "cuda" else None,
         "rocm": _rocm_version() if built_for == "rocm" else None,
-        "cudnn": _cudnn_version() if built_for == "cuda" else None,
+        "cudnn": cudnn_version(),
         "nccl": _nccl_version() if has_nccl else None,
-        "archs": (_optional(lambda: torch._C._cuda_getArchFlags()) or "").split(),
+        "archs": _archs(),
         "build": {
             "git_version": torch.version.git_version,
             "hip": torch.version.hip,
@@ -51,19 +51,21 @@ def _optional(read: Callable[[], Any]) -> Any:
         return None
 
 
+def _archs() -> list[str]:
+    flags = _optional(lambda: torch._C._cuda_getArchFlags()) or ""
+    return list(dict.fromkeys(re.findall(r"(?:sm_|compute_|gfx)[\w-]+", flags)))  # without gfx90a's :xnack+
+
+
 def _rocm_version() -> str:
     tagged = re.search(r"rocm(\d+(?:\.\d+)+)", torch.__version__)
     declared = getattr(torch.version, "rocm", None) or (tagged and tagged[1])
     return str(declared or ".".join(torch.version.hip.split(".")[:2]))
 
 
-def _cudnn_version() -> str | None:
-    # Raises when the cuDNN that was loaded is older than the build's, as the first convolution would.
-    number = torch.backends.cudnn.version()
-    if not number:
-        return None
-    major, rest = divmod(number, 10000 if number >= 90000 else 1000)
-    return f"{major}.{rest // 100}.{rest % 100}"
+def cudnn_version() -> str | None:
+    """The one that it was compiled against. `torch.backends.cudnn.version()` would start the driver."""
+    version = _optional(lambda: torch._C._cudnn.getCompileVersion()) if vendor() == "cuda" else None
+    return ".".join(map(str, version)) if version else None
 
 
 def _nccl_version() -> str:

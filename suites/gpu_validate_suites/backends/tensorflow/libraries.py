@@ -1,0 +1,80 @@
+"""What a GPU build of TensorFlow opens by name. Its import succeeds without any of it."""
+
+from __future__ import annotations
+
+import os
+import re
+
+import tensorflow as tf
+
+from gpu_validate_suites.backends.framework import FrameworkFacts
+from gpu_validate_suites.backends.tensorflow.build import FOLDER, settings, vendor
+from gpu_validate_suites.probes import lazy
+
+# Each library, and the setting that gives the version in its name. Without all, TensorFlow lists no GPU.
+_CUDA = {
+    "cudart": "TF_CUDART_VERSION",
+    "cublas": "TF_CUBLAS_VERSION",
+    "cublasLt": "TF_CUBLAS_VERSION",
+    "cufft": "TF_CUFFT_VERSION",
+    "cusolver": "TF_CUSOLVER_VERSION",
+    "cusparse": "TF_CUSPARSE_VERSION",
+    "cudnn": "TF_CUDNN_VERSION",
+}
+_ROCM = {
+    "amdhip64": "TF_HIPRUNTIME_SOVERSION",
+    "rocblas": "TF_ROCBLAS_SOVERSION",
+    "MIOpen": "TF_MIOPEN_SOVERSION",
+    "hipfft": "TF_HIPFFT_SOVERSION",
+    "rocrand": "TF_ROCRAND_SOVERSION",
+}
+# The versions that each major release of CUDA gives them, for a build that came without its headers.
+_USUAL = {
+    "11": {"cudart": "11.0", "cufft": "10", "cusolver": "11", "cusparse": "11"},
+    "12": {"cufft": "11", "cusolver": "11"},
+    "13": {"cufft": "12", "cusolver": "12", "cusparse": "12"},
+}
+
+
+def open_all(opener: lazy.Opener) -> FrameworkFacts:
+    caller = lazy.mapped("libtensorflow_framework") or lazy.mapped("_pywrap_tensorflow_internal")
+    if not caller:
+        return {}
+    for stem, setting in (_CUDA if vendor() == "cuda" else _ROCM).items():
+        if not lazy.mapped(f"lib{stem}"):
+            version = settings().get(setting) or _usual_version(stem)
+            opener.open(f"lib{stem}.so.{version}".rstrip("."), caller)
+    if vendor() != "cuda":
+        return {}
+    # Only work on several GPUs, and the profiler, need these.
+    nccl = opener.open("libnccl.so.2", caller, optional=True)
+    opener.open(f"libcupti.so.{settings().get('TF_CUPTI_VERSION')}", caller, optional=True)
+    return {"nccl": lazy.nccl_version(nccl)} if nccl and "NCCL_MAJOR" not in settings() else {}
+
+
+def _usual_version(stem: str) -> str:
+    info = tf.sysconfig.get_build_info()
+    if vendor() != "cuda":
+        return ""
+    major = str(info.get("cudnn_version" if stem == "cudnn" else "cuda_version", "")).partition(".")[0]
+    return _USUAL.get(major, {}).get(stem, major)
+
+
+def libdevice_candidates() -> list[str]:
+    """Where XLA looks for the maths library that it links into each kernel that it compiles, in its order."""
+    flag = re.findall(r"--xla_gpu_cuda_data_dir=[\"']?([^\s\"']+)", os.environ.get("XLA_FLAGS", ""))
+    wheel = "cu13" if settings().get("TF_CUDA_VERSION", "").startswith("13") else "cuda_nvcc"
+    roots = [
+        flag[-1] if flag else "cuda_sdk_lib",
+        os.environ.get("CUDA_HOME"),
+        settings().get("TF_CUDA_TOOLKIT_PATH"),
+        "/usr/local/cuda",
+        "/opt/cuda",
+        f"{FOLDER}/../nvidia/{wheel}",
+        f"{FOLDER}/cuda",
+        f"{FOLDER}/python/platform/cuda",
+        f"{FOLDER}/../../../..",  # a conda prefix
+        ".",
+    ]
+    folders = [*(f"{root}/nvvm/libdevice" for root in roots if root), "."]
+    return [os.path.abspath(f"{folder}/libdevice.10.bc") for folder in folders]
