@@ -63,7 +63,7 @@ class Worker:
         self._watch(limit)
 
     def attend(self, check: Planned) -> None:
-        """Start on something that is no check while it goes well. A crash or a hang is put down to `check`."""
+        """Start on work that is no check if it goes well. A crash or a hang is put down to `check`."""
         self._sender.send("attend", check=check)
         self._watch(self.request["check_timeout"])
 
