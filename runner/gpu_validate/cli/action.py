@@ -1,0 +1,194 @@
+"""The GitHub Action: its inputs become a command line, and the result outputs, a summary and annotations."""
+
+import glob
+import io
+import os
+import shutil
+import sys
+import textwrap
+import uuid
+from collections.abc import Mapping
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from gpu_validate.cli.output import complain, say
+from gpu_validate.cli.program import invoke
+from gpu_validate.errors import Unwritable, UsageError
+from gpu_validate.report import files, github, markdown, text
+from gpu_validate.report.model import Report
+
+Inputs = Mapping[str, str]
+
+# The inputs that are one option each, and those that are an option for each line.
+SINGLE = (
+    *("image", "python", "accelerator", "level", "duration", "expect-gpus"),
+    *("timeout", "check-timeout", "pull", "jobs", "baseline"),
+)
+REPEATED = {"target": "target", "frameworks": "framework", "suites": "suite", "require": "require"}
+TAKEN_BY = {
+    "run": ("matrix", "hardware", "strict", *SINGLE, *REPEATED),
+    "plan": ("matrix", "target"),
+    "report": ("matrix", "reports"),
+}
+NAMES = ("command", "out", "fail-on-error", "reports", *TAKEN_BY["run"])
+
+
+class Outcome(NamedTuple):
+    code: int
+    report: Report | None = None
+    problem: str = ""
+    plan: str = ""
+
+
+def main() -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    inputs = {name: os.environ.pop(f"INPUT_{name.upper().replace('-', '_')}", "").strip() for name in NAMES}
+    out = Path(os.path.abspath(inputs["out"] or "gpu-validate-results"))
+    # A local target inherits our variables, and has no business with the files that steer the job.
+    steering = {
+        name: os.environ.pop(f"GITHUB_{name}", os.devnull)
+        for name in ("OUTPUT", "STEP_SUMMARY", "ENV", "PATH", "STATE")
+    }
+    # With no python3 on PATH, a local target would get the private environment: offer the one under it.
+    if not shutil.which("python3"):
+        os.environ["PATH"] = os.pathsep.join(
+            [*os.get_exec_path(), str(Path(sys.executable).resolve().parent)]
+        )
+
+    try:
+        outcome = execute(inputs, out)
+    except (UsageError, Unwritable) as error:
+        complain(str(error))
+        outcome = Outcome(2 if isinstance(error, UsageError) else 3, problem=str(error))
+    _append(steering["OUTPUT"], "".join(_output(*each) for each in outputs(outcome, out).items()))
+    if outcome.report:
+        _append(steering["STEP_SUMMARY"], markdown.render(outcome.report))
+        for annotation in github.annotations(outcome.report):
+            say(annotation)
+    elif outcome.code:
+        problem = outcome.problem or "the run was interrupted"
+        quoted = textwrap.indent(text.clip(text.sanitise(problem), 100_000), "    ")
+        _append(steering["STEP_SUMMARY"], f"## ⚠️ gpu-validate: incomplete\n\nNo report:\n\n{quoted}\n")
+        say(github._command("error", "gpu-validate: incomplete", problem))
+    forgiven = outcome.code in (1, 3) and inputs["fail-on-error"].lower() == "false"
+    return 0 if forgiven else outcome.code
+
+
+def execute(inputs: Inputs, out: Path) -> Outcome:
+    command, stored = inputs["command"] or "run", out / "report.json"
+    read = [*_lines(inputs["reports"]), inputs["baseline"]]
+    if command != "plan" and out.is_dir() and stored.resolve() not in (Path(each).resolve() for each in read):
+        files.clear(out)
+    arguments, before = command_line(command, inputs, out), _identity(stored)
+    with redirect_stdout(_Echo(sys.stdout)) as printed, redirect_stderr(_Echo(sys.stderr)) as complaints:
+        code = invoke(arguments)
+    if command == "plan" and code == 0:
+        return Outcome(code, plan=printed.last)
+    if code != 2 and _identity(stored) not in (None, before):
+        report = files.read(stored)
+        if report.exit_code == code:
+            return Outcome(code, report)
+    return Outcome(code or 3, problem=complaints.last.removeprefix("gpu-validate: ") if code < 128 else "")
+
+
+def command_line(command: str, inputs: Inputs, out: Path) -> list[str]:
+    """Every value is tied to its option, so that none can be taken for another."""
+    if command not in TAKEN_BY:
+        raise UsageError(f"command: {command!r} is none of {', '.join(TAKEN_BY)}")
+    _switch(inputs, "fail-on-error")
+    given = {name for names in TAKEN_BY.values() for name in names if inputs[name]}
+    if stray := given - {*TAKEN_BY[command], *(() if _switch(inputs, "strict") else ["strict"])}:
+        raise UsageError(f"`command: {command}` does not take {', '.join(sorted(stray))}")
+    matrix = [inputs["matrix"]] if inputs["matrix"] else []
+    if command == "report":
+        found = {path for line in _lines(inputs["reports"]) for path in _reports(line, out, bool(matrix))}
+        reports = sorted({os.path.abspath(path) for path in found})
+        return ["report", f"--out={out}", *(f"--matrix={path}" for path in matrix), "--", *reports]
+
+    options = [f"--{option}={line}" for name, option in REPEATED.items() for line in _lines(inputs[name])]
+    if command == "plan":
+        return ["plan", "--format=github", *options, "--", *matrix]
+    values = {**inputs, "accelerator": inputs["accelerator"] or ("" if matrix else "gpu")}
+    options += [f"--{name}={values[name]}" for name in SINGLE if values[name]]
+    options += {True: ["--hardware"], False: ["--no-hardware"], None: []}[_switch(inputs, "hardware")]
+    options += ["--strict"] if _switch(inputs, "strict") else []
+    return ["run", f"--out={out}", *options, "--", *matrix]
+
+
+def outputs(outcome: Outcome, out: Path) -> dict[str, str]:
+    values = {"exit-code": str(outcome.code)}
+    if outcome.plan:
+        return values | {"matrix": outcome.plan}
+    if not (report := outcome.report):
+        return values | {"verdict": "incomplete"}
+    images = {target.image.id if target.image else "" for target in report.targets}
+    return values | {
+        "verdict": report.verdict,
+        "causes": ",".join(dict.fromkeys(cause.id for target in report.targets for cause in target.causes)),
+        "junit": str(out / "junit.xml"),
+        "report": str(out / "report.json"),
+        "image-id": images.pop() if len(images) == 1 else "",
+    }
+
+
+def _switch(inputs: Inputs, name: str) -> bool | None:
+    try:
+        return {"true": True, "false": False, "": None}[inputs[name].lower()]
+    except KeyError:
+        raise UsageError(f"{name}: {inputs[name]!r} is neither true nor false") from None
+
+
+def _lines(value: str) -> list[str]:
+    return [line for line in map(str.strip, value.splitlines()) if line]
+
+
+def _reports(pattern: str, out: Path, may_be_absent: bool) -> list[Path]:
+    """With a matrix, a job that left no report is a result: its target is incomplete."""
+    found: list[Path] = []
+    for match in map(Path, [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)):
+        below = (path for path in match.rglob("report.json") if path.parent.resolve() != out.resolve())
+        found += list(below) if match.is_dir() else [match]
+    if not found and not may_be_absent:
+        raise UsageError(f"reports: there is no report.json at {pattern}")
+    return found
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+def _output(name: str, value: str) -> str:
+    delimiter = uuid.uuid4().hex
+    return f"{name}<<{delimiter}\n{value}\n{delimiter}\n"
+
+
+def _append(path: str, content: str) -> None:
+    with open(path, "ab") as file:
+        file.write(content.encode(errors="replace"))
+
+
+class _Echo(io.StringIO):
+    """Passes text on, and remembers the last message."""
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__()
+        self._stream = stream
+        self.last = ""
+
+    def write(self, message: str) -> int:
+        self.last = message.strip() or self.last
+        return self._stream.write(message)
+
+    def flush(self) -> None:
+        self._stream.flush()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
