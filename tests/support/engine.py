@@ -46,14 +46,15 @@ class Engine:
         command = ["dockerd", f"--host={self.env['DOCKER_HOST']}", "--bridge=none", "--iptables=false"]
         command += ["--ip-forward=false", "--ip-masq=false"]
         command += [f"--{option}={self.folder / name}" for option, name in places.items()]
-        (self.folder / "pid").unlink(missing_ok=True)
+        for stale in ("pid", "exec/containerd/containerd.pid"):  # of an engine that was killed
+            (self.folder / stale).unlink(missing_ok=True)
         log = self.folder / "log"
         with log.open("a") as output:
             self.process = subprocess.Popen(
                 tied(command), stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
         eventually(lambda: self.process.poll() is not None or self.docker("ps", check=False), within=90)
-        assert self.process.poll() is None, log.read_text()
+        assert self.process.poll() is None, log.read_text()[-2000:]
 
     def docker(self, *arguments, input=None, check=True):
         """What the docker command prints."""

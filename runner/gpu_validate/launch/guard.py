@@ -36,4 +36,4 @@ class Guard:
 
     def dismiss(self) -> None:
         if self._shell:
-            self._shell.communicate(b"\n")
+            self._shell.communicate(b"\n\n")  # two, in case it was never armed

@@ -52,7 +52,7 @@ class Listener(Audience):
         return _BOOTSTRAP.sub("...", "\n".join(filter(None, [noise, str(self._errors)])))
 
     def lacks(self, python: str, code: int | None) -> bool:
-        """Whether that interpreter was not found. Each shell, engine and launcher has its own words for it."""
+        """Whether that interpreter was not found. Each shell, engine and launcher words it differently."""
         reason = "" if code in (126, 127) else ".*(not found|no such file)"
         pattern = rf"(?<![\w.-]){re.escape(python)}(?![\w.-]){reason}"
         return not self._marker and bool(re.search(pattern, self.output, re.IGNORECASE))

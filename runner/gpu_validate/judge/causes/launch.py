@@ -1,5 +1,6 @@
 """Starting the target."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,12 +32,31 @@ engine_unreachable = _obstacle(
         r"permission denied while trying to connect to the Docker",
     ],
 )
-pull_failed = _obstacle(
+
+
+@cause(
     "pull-failed",
-    "The image is not here and could not be pulled.",
-    "Check the name and tag. For a private registry, run `docker login` first.",
+    "launch",
+    remedy="Check the name and tag, and that the engine can reach the registry. For a private one, run "
+    "`docker login` first.",
     signs=[r"pull access denied", r"manifest unknown", r"no basic auth credentials"],
+    verdict="incomplete",
 )
+def pull_failed(seen: Situation) -> Iterator[Finding]:
+    """The image is not here and could not be pulled."""
+    for failure in seen.failures("pull-failed"):
+        fix = None
+        if seen.target.pull == "never":
+            fix = "Pull or load the image first, or set `pull: missing`."
+        elif re.search(r"(?i)unauthorized|auth credentials|authentication required", failure.output):
+            registry = re.match(r"([^/]*[.:][^/]*|localhost)/", seen.target.image or "")
+            command = f"docker login {registry[1]}" if registry else "docker login"
+            fix = f"Run `{command}` as the user who runs gpu-validate."
+        elif "no space left" in failure.output:
+            fix = "Free disk space on the engine's host; `docker system df` shows what takes it."
+        yield Finding(failure.message, [failure], last_words(failure), fix)
+
+
 build_failed = _obstacle(
     "build-failed",
     "The image did not build.",
@@ -46,8 +66,8 @@ build_failed = _obstacle(
 )
 start_refused = _obstacle(
     "start-refused",
-    "The engine or the scheduler refused to start the target, for a reason other than its devices.",
-    "Correct the target's `docker` or `slurm` keys as the message says.",
+    "The engine, launcher or scheduler did not start the target, for a reason other than its devices.",
+    "Correct the target's `docker`, `launcher` or `slurm` keys as the message says.",
 )
 python_missing = _obstacle(
     "python-missing",
@@ -59,6 +79,28 @@ python_too_old = _obstacle(
     "The suites need Python 3.8 or newer in the target.",
     "Name a Python 3.8 or newer with `python:` or --python.",
 )
+
+
+@cause(
+    "out-of-memory",
+    "machine",
+    remedy="Raise the memory limit of the container or job, or free memory on the host.",
+    tell="Exit code 137 is any SIGKILL; `dmesg` or `docker inspect` (OOMKilled) says whether memory was why.",
+    signs=[r"OOMKilled\W+true", r"Out of memory: Killed process", r"oom-kill", r"exit code:? 137\b"],
+)
+def out_of_memory(seen: Situation) -> Iterator[Finding]:
+    """The kernel killed a process of the target because host memory, or its limit, ran out."""
+    killed = [each for each in seen.failures("crash") if each.data.get("signal") == "SIGKILL"]
+    victims = [each for each in killed if seen.transcript.out_of_memory or each.data.get("out_of_memory")]
+    if seen.transcript.out_of_memory:
+        victims += seen.failures("stream-cut", "never-connected")
+    if victims:
+        limit = seen.target.docker.memory
+        evidence = [f"{each.id}: {each.message}" for each in victims[:3]]
+        fix = f"Raise docker.memory, which is {limit / 2**20:.0f} MiB." if limit else None
+        yield Finding("the kernel killed a process for lack of memory (OOM)", victims, evidence, fix)
+
+
 never_connected = _obstacle(
     "never-connected",
     "The command started, and the agent in it never answered.",
@@ -84,26 +126,6 @@ internal_error = _obstacle(
     "gpu-validate itself went wrong. This says nothing about the target.",
     "Report it as a bug in gpu-validate, with report.json.",
 )
-
-
-@cause(
-    "out-of-memory",
-    "machine",
-    remedy="Raise the memory limit of the container or job, or free memory on the host.",
-    tell="Exit code 137 is any SIGKILL; `dmesg` or `docker inspect` (OOMKilled) says whether memory was why.",
-    signs=[r"OOMKilled\W+true", r"Out of memory: Killed process", r"oom-kill", r"exit code:? 137\b"],
-)
-def out_of_memory(seen: Situation) -> Iterator[Finding]:
-    """The kernel killed a process of the target because host memory, or its limit, ran out."""
-    killed = [each for each in seen.failures("crash") if each.data.get("signal") == "SIGKILL"]
-    victims = [each for each in killed if seen.transcript.out_of_memory or each.data.get("out_of_memory")]
-    if seen.transcript.out_of_memory:
-        victims += seen.failures("stream-cut", "never-connected")
-    if victims:
-        limit = seen.target.docker.memory
-        evidence = [f"{each.id}: {each.message}" for each in victims[:3]]
-        fix = f"Raise docker.memory, which is {limit / 2**20:.0f} MiB." if limit else None
-        yield Finding("the kernel killed a process for lack of memory (OOM)", victims, evidence, fix)
 
 
 stream_cut = _obstacle(

@@ -16,8 +16,11 @@ from gpu_validate_suites.agent.wire import Tail
 _STEERING = re.compile(r"(DOCKER|BUILDKIT|BUILDX|LD|SSL|SSH|XDG)_.*|PATH|HOME|TMPDIR|.*_PROXY", re.IGNORECASE)
 _STEP = re.compile(r"Step (\d+)/(\d+) :|#\d+ \[(?:\S+ +)?(\d+)/(\d+)\]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# What the two builders print around the failing step's own output.
 _HOUSEKEEPING = re.compile(
-    r"^( ---> |Removing intermediate container |Sending build context ).*\n?", re.MULTILINE
+    r"^( ---> |Removing intermediate container |Sending build context "
+    r"|-{6,}$| +\d+ \| |\S*Dockerfile:\d+$).*\n?",
+    re.MULTILINE,
 )
 
 
@@ -36,7 +39,11 @@ def build(order: Order, engine: Engine, recipe: Build) -> str:
     for name, value in recipe.args.items():
         arguments.append(f"--build-arg={name}" if name in hidden else f"--build-arg={name}={value}")
     log = _Log(order)
-    with tempfile.TemporaryDirectory(prefix="gpu-validate-") as folder:
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix="gpu-validate-")
+    except OSError as error:
+        raise ObstacleError("start-refused", f"`build` needs a temporary folder: {error.strerror}") from None
+    with scratch as folder:
         id_file = Path(folder, "id")
         try:
             command = Command([*arguments, f"--iidfile={id_file}", str(recipe.context)], hidden)
@@ -49,6 +56,8 @@ def build(order: Order, engine: Engine, recipe: Build) -> str:
             return id_file.read_text().strip()
     engine.confirm_alive()
     output = Mask(recipe.args)(_HOUSEKEEPING.sub("", _COLOUR.sub("", str(log.tail))))
+    if "buildx component is missing" in output:
+        raise ObstacleError("start-refused", "the docker command lacks its buildx plug-in", output)
     raise ObstacleError("build-failed", f"docker build {command.fate}", output)
 
 

@@ -129,19 +129,20 @@ class Container:
         self._socket.sendall(data)
 
     def carry(self, output: Sink, errors: Sink) -> None:
-        pending = b""
-        with contextlib.suppress(OSError):
-            while data := self._socket.recv(1 << 18):
-                pending += data
-                while len(pending) >= _STREAM_HEADER.size:
-                    stream, size = _STREAM_HEADER.unpack_from(pending)
-                    end = _STREAM_HEADER.size + size
-                    if len(pending) < end:
-                        break
-                    (output if stream == 1 else errors)(pending[_STREAM_HEADER.size : end])
-                    pending = pending[end:]
+        with contextlib.suppress(OSError, EOFError):
+            while True:
+                stream, size = _STREAM_HEADER.unpack(self._read(_STREAM_HEADER.size))
+                (output if stream == 1 else errors)(self._read(size))
         if self._gone:
             any_done(self._gone, within=REMOVAL_PATIENCE)
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (piece := self._socket.recv(size - len(data))):
+                raise EOFError
+            data += piece
+        return data
 
     def hang_up(self) -> None:
         # Not every kind of connection can be half closed. `kill` follows if this does not end it.

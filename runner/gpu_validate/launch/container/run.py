@@ -1,6 +1,7 @@
 """Pull or build, then start containers until one has an agent in it."""
 
 import shlex
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -24,6 +25,8 @@ def run(order: Order) -> list[Transcript]:
     try:
         given = devices.grant(order.target, engine)
         order = replace(order, target=order.target.model_copy(update={"accelerator": given.accelerator}))
+        if not (given.requests or given.paths or order.target.docker.runtime):
+            order = replace(order, turn=nullcontext())
         engine.ask(swept.result)
         with order.taking_turn():
             order.stage(f"running in {image.identity.name}")
@@ -47,7 +50,8 @@ def _past_entrypoint(order: Order, engine: Engine, image: Image, given: devices.
         return kept
     order.stage("the image's entrypoint did not hand over; starting without it")
     bypassed = start("")
-    if bypassed.python:
+    # A slow entrypoint may be what puts Python on the path.
+    if bypassed.python or (kept.ended_by("never-connected") and bypassed.ended_by("python-missing")):
         last_line = kept.obstacle.output.rpartition("\n")[2][-200:]
         said = [shlex.join(image.entrypoint)[:200], kept.obstacle.message, last_line]
         bypassed.entrypoint_bypassed = ": ".join(filter(None, said))

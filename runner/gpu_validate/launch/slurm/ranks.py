@@ -14,6 +14,7 @@ ANNOUNCE = 'echo "gpu-validate: node $SLURMD_NODENAME of $SLURM_STEP_NODELIST;"'
 MAX_LINE = 1 << 16
 
 _ANNOUNCEMENT = re.compile(rb"gpu-validate: node (\S+) of (\S+);")
+_LAUNCH_FAILED = re.compile(rb"Task launch for \S+ failed on node ([\w.-]+)")
 _LABEL = re.compile(rb" *(\d{1,9}): ")
 
 
@@ -42,6 +43,7 @@ class Ranks(Audience):
     def __init__(self, order: Order) -> None:
         super().__init__(new_nonce())
         self.said = Tail()  # by srun itself
+        self.unlaunched: list[str] = []  # the nodes that it could not start a task on
         self._order = order
         self._ranks: dict[int, Rank] = {}
         self._output, self._errors = _Lines(), _Lines()
@@ -84,6 +86,7 @@ class Ranks(Audience):
                 yield self._ranks[number], line[label.end() :].rstrip(b"\r")
             else:
                 self.said.feed(line + b"\n")
+                self.unlaunched += (node.decode() for node in _LAUNCH_FAILED.findall(line))
                 if b"queued and waiting" in line:
                     self._order.stage("waiting in Slurm's queue")
 

@@ -38,11 +38,14 @@ def run(order: Order) -> list[Transcript]:
     ]
     try:
         while wanted:
-            settled, wanted = _Job(order, slurm, wanted).run()
+            settled, wanted = _Job(
+                order, slurm, wanted, [each.node for each in transcripts if each.node]
+            ).run()
             transcripts += settled
     except ObstacleError as error:
         transcripts.append(error.transcript(order.target.name))
-    return sorted(transcripts, key=lambda each: (len(each.name), each.name))
+    by_name = {each.name: each for each in transcripts}
+    return [by_name[name] for name in sorted(by_name, key=lambda name: (len(name), name))]
 
 
 def _state(node: nodes.Node) -> str:
@@ -58,41 +61,54 @@ def _absent(order: Order, node: str, obstacle: Obstacle) -> Transcript:
 
 
 class _Job:
-    def __init__(self, order: Order, slurm: Slurm, wanted: int | list[str]) -> None:
+    def __init__(self, order: Order, slurm: Slurm, wanted: int | list[str], down: list[str]) -> None:
         self._order = order
         self._slurm = slurm
         self._wanted = wanted
+        self._down = down
         self._ranks = Ranks(order)
         self._name = f"gpu-validate-{self._ranks.nonce[:8]}"
 
-    def run(self) -> tuple[list[Transcript], list[str]]:
+    def run(self) -> tuple[list[Transcript], int | list[str]]:
         """The nodes that are settled, and those that must be tried again."""
-        order, ranks = self._order, self._ranks
+        order, ranks, wanted = self._order, self._ranks, self._wanted
         order.raise_if_stopped()
-        wanted = self._wanted
-        order.stage(
-            f"running on {hostlist.compress(wanted) if isinstance(wanted, list) else f'{wanted} nodes'}"
-        )
+        where = hostlist.compress(wanted) if isinstance(wanted, list) else f"{wanted} of Slurm's nodes"
+        order.stage(f"running on {where}")
         with nodes.start(*self._arguments()) as srun:
             cutoff = converse(order, srun, ranks, self._slurm.queue_timeout)
         was_killed = (srun.code or 0) < 0
         if cutoff or was_killed:
             self._cancel()
         started = ranks.by_node
+        unstarted = [node for node in ranks.allocation if node not in started]
+        fate = f"srun {srun.fate}" if was_killed and not cutoff else None
+        failed = list(dict.fromkeys(ranks.unlaunched))
+        if not failed and any(_CANCELLED.search(rank.output) for rank in started.values()) and not cutoff:
+            fate = "the job was cancelled"
+        # srun forwards no input until every node has connected, and ends the step if one cannot start.
+        if failed or (unstarted and not (fate or cutoff == "stopped" or ranks.greeted.done())):
+            return self._without(failed or unstarted)
         if not started:
             raise self._refusal(cutoff, f"srun {srun.fate}")
-        ended_for_all = was_killed or any(_CANCELLED.search(rank.output) for rank in started.values())
-        unstarted = [node for node in ranks.allocation if node not in started]
-        if cutoff == "stopped":
-            why = INTERRUPTED
-        else:
-            why = Obstacle("node-down", "the node did not start its task", str(ranks.said))
-        transcripts = [_absent(order, node, why) for node in unstarted]
-        # srun forwards no input until every node has connected, and ends the step if one never does.
-        if unstarted and cutoff != "stopped" and not ranks.greeted.done():
-            return transcripts, list(started)
-        fate = f"srun {srun.fate}" if was_killed else "the job was cancelled" if ended_for_all else None
-        return transcripts + [self._conclude(node, rank, cutoff, fate) for node, rank in started.items()], []
+        transcripts = [self._conclude(node, rank, cutoff, fate) for node, rank in started.items()]
+        why = INTERRUPTED if cutoff == "stopped" else Obstacle("stream-cut", fate) if fate else None
+        return transcripts + [_absent(order, node, why or self._unstarted(node)) for node in unstarted], []
+
+    def _without(self, failed: list[str]) -> tuple[list[Transcript], int | list[str]]:
+        settled = [_absent(self._order, node, self._unstarted(node)) for node in failed]
+        wanted = self._ranks.allocation or self._wanted
+        if isinstance(wanted, int):
+            return settled, max(0, wanted - len(failed))
+        rest = [node for node in wanted if node not in failed]
+        return settled, rest if rest != wanted else []
+
+    def _unstarted(self, node: str) -> Obstacle:
+        return Obstacle("node-down", "the node did not start its task", self._said_of(node))
+
+    def _said_of(self, node: str) -> str:
+        mentions = re.compile(rf"(?<![\w.-]){re.escape(node)}(?![\w.-])")
+        return "\n".join(filter(mentions.search, str(self._ranks.said).splitlines()))
 
     def _arguments(self) -> list[str]:
         order, slurm, wanted = self._order, self._slurm, self._wanted
@@ -100,6 +116,7 @@ class _Job:
         options = {
             "time": math.ceil((order.patience + order.timeout + OVERTIME) / 60),
             "partition": slurm.partition,
+            "exclude": hostlist.compress(self._down),
             "gpus-per-node": slurm.gpus_per_node,
             "nodelist": hostlist.compress(wanted) if isinstance(wanted, list) else None,
         }
@@ -111,7 +128,7 @@ class _Job:
         return ["srun", *given, *slurm.args, *ours, *task]
 
     def _cancel(self) -> None:
-        """An srun that had to be killed has not given its nodes back. By name, which spares a job around us."""
+        """An srun that was killed has not given its nodes back. Going by name spares a job around us."""
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(["scancel", f"--name={self._name}"], capture_output=True, timeout=CANCEL_PATIENCE)
 
@@ -123,10 +140,8 @@ class _Job:
         return ObstacleError("start-refused", waited if cutoff else fate, output)
 
     def _conclude(self, node: str, rank: Rank, cutoff: Cutoff | None, fate_of_all: str | None) -> Transcript:
-        mentions = re.compile(rf"(?<![\w.-]){re.escape(node)}(?![\w.-])")
-        about_it = "\n".join(filter(mentions.search, str(self._ranks.said).splitlines()))
         transcript = rank.conclude(cutoff, fate_of_all or "its task ended")
-        output = f"{rank.output}\n{about_it}".strip()
+        output = f"{rank.output}\n{self._said_of(node)}".strip()
         transcript.out_of_memory = bool(_OUT_OF_MEMORY.search(output))
         if _NO_PYTHON in output:
             transcript.obstacle = interpreters.missing(self._order, "")

@@ -1,0 +1,96 @@
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import eventually
+from tests.support.tiers import CACHE
+
+GIGABYTE = "for _ in range(1024): os.write({}, b'\\xff@x' * 349525 + b'\\n')"
+
+
+def script(folder, text):
+    path = folder / "python"
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def test_interpreters_that_cannot_run_the_agent(bench):
+    pythons = {"absent": "./nowhere/python", "folder": "./shared", "idle": script(bench.folder, "exit 0")}
+    run = bench.run({name: bench.target(python=python) for name, python in pythons.items()})
+    assert run.code == 3
+    assert {name: target["causes"][0]["id"] for name, target in run.targets.items()} == {
+        "absent": "python-missing",
+        "folder": "python-missing",
+        "idle": "never-connected",
+    }
+
+
+@pytest.mark.tier("pythons")
+def test_the_oldest_python_and_one_too_old(bench):
+    versions = ("3.6", "3.8")
+    run = bench.run({each: bench.target(python=f"{CACHE}/pythons/{each}/bin/python") for each in versions})
+    assert run.targets["3.8"]["verdict"] == "passed", run
+    (cause,) = run.targets["3.6"]["causes"]
+    assert (run.code, cause["id"]) == (3, "python-too-old")
+    assert "3.6." in cause["summary"]
+
+
+def test_a_gigabyte_from_a_worker_and_from_the_interpreter_is_not_kept(bench):
+    (bench.shared / "flood.py").write_text("import os\n" + GIGABYTE.format(1))
+    bench.on_import(GIGABYTE.format(2))
+    flood = f'[ -n "$FLOODED" ] || {sys.executable} -c "import flood"; FLOODED=1 exec {sys.executable} "$@"'
+    runner = bench.start(python=script(bench.folder, flood))
+    _, status, usage = os.wait4(runner.process.pid, 0)
+    assert status == 0, runner.result()
+    assert usage.ru_maxrss < (400 << 20 if sys.platform == "darwin" else 400 << 10)
+    assert (runner.out / "report.json").stat().st_size < 100_000
+
+
+def test_a_frozen_agent_is_ended_by_the_runner(bench):
+    bench.on_import("os.kill(os.getppid(), signal.SIGSTOP); time.sleep(600)")
+    run = bench.run(timeout="3s")
+    assert (run.code, run.causes) == (1, ["deadline"]), run
+
+
+def test_a_target_that_waits_for_its_turn_gives_up_at_a_signal(bench):
+    bench.hang_on_import()
+    runner = bench.start({name: bench.target(accelerator="cuda") for name in "ab"}, "--jobs=2")
+    runner.wait_for("waiting for its turn")
+    bench.wait_for_hang()
+    runner.signal(signal.SIGINT)
+    run = runner.result()
+    assert run.code == 130
+    assert run.stderr.count("running in") == 1
+    assert all("interrupted" in [cause["id"] for cause in each["causes"]] for each in run.targets.values())
+
+
+@pytest.fixture
+def memory_limit():
+    """A prefix that runs a command in a control group of 300 MB, inside the one that the tests are in."""
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    own = Path(f"/sys/fs/cgroup/memory{groups.get('memory', '')}")
+    if not (own / "memory.limit_in_bytes").exists():
+        pytest.skip(
+            "needs version 1 of the memory controller, in which a group may have processes and groups"
+        )
+    group = own / f"gpu-validate-test-{os.getpid()}"
+    group.mkdir()
+    (group / "memory.limit_in_bytes").write_text("300M")
+    (group / "memory.swappiness").write_text("0")
+    yield ["sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$@"', "sh"]
+    eventually(lambda: not (group / "cgroup.procs").read_text())
+    group.rmdir()
+
+
+@pytest.mark.tier("namespaces")
+@pytest.mark.parametrize("code", ["hog = b'x' * (1 << 30)", "os.kill(os.getpid(), signal.SIGKILL)"])
+def test_the_oom_killer_is_told_from_another_kill(memory_limit, bench, code):
+    bench.prefix = memory_limit
+    bench.on_import(code)
+    run = bench.run()
+    assert run.code == 1
+    assert (run.causes == ["out-of-memory"]) == code.startswith("hog"), run
