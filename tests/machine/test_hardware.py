@@ -98,7 +98,9 @@ def test_corrupt_host_copies_are_not_the_peers_fault(host, vendor):
 
 
 def test_independent_faults_are_each_reported(host):
-    machine = Machine("cuda", [Gpu(remap_failed=True), Gpu(clock_reasons=[0x80]), Gpu(flipped_copy="in")])
+    machine = Machine(
+        "cuda", [Gpu(remap_failed=True), Gpu(clock_reasons=[0x80]), Gpu(wrong_kernel="add_float32")]
+    )
     assert validate(host.add(machine), machine).causes == ["row-remap-failed", "power-brake", "wrong-result"]
 
 

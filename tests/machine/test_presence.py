@@ -18,9 +18,14 @@ def bare(host, accelerator, *options, env=None):
     return host.run("--accelerator", accelerator, *BARE, *options, env=env)
 
 
-def resolved(host, env=None):
-    """With something to check, so that a CPU target can pass."""
-    return bare(host, "auto", "--require", "packaging", env=env)
+def assert_stays_on_the_cpu(host, *warnings, env=None):
+    """With no framework there is then nothing to check."""
+    run = bare(host, "auto", env=env)
+    assert (run.target["accelerator"], run.causes, run.warnings) == (
+        "cpu",
+        ["nothing-to-check"],
+        list(warnings),
+    ), run
 
 
 @pytest.mark.parametrize("accelerator", ["cuda", "rocm", "gpu"])
@@ -55,7 +60,7 @@ def test_another_accelerator_that_is_not_there(host):
     ("maker", "accelerator", "fix"), [("0x10de", "cuda", "ubuntu-drivers"), ("0x1002", "rocm", "amdgpu")]
 )
 def test_a_card_with_no_driver_fails_under_auto(host, maker, accelerator, fix):
-    run = resolved(host.pci(SLOT, maker))
+    run = bare(host.pci(SLOT, maker), "auto")
     assert_cause(run, "driver-missing", SLOT, fix)
     assert run.target["accelerator"] == accelerator
 
@@ -88,7 +93,7 @@ def test_secure_boot_needs_an_installed_module_to_block(host, value, module, cau
 
 def test_a_gpu_kept_for_a_virtual_machine(host):
     host.pci(SLOT, driver="vfio-pci")
-    assert_passes(resolved(host), "gpu-not-passed")
+    assert_stays_on_the_cpu(host, "gpu-not-passed")
     assert_cause(bare(host, "cuda"), "driver-missing", "vfio-pci")
 
 
@@ -96,10 +101,14 @@ def test_a_gpu_kept_for_a_virtual_machine(host):
 def test_a_gpu_that_was_not_passed(container, accelerator, flag):
     container.add(Machine(accelerator), granted=[])
     assert_cause(bare(container, "gpu"), "gpu-not-passed", flag)
-    run = resolved(container)
-    assert_passes(run, "gpu-not-passed")
-    assert run.target["accelerator"] == "cpu"
+    assert_stays_on_the_cpu(container, "gpu-not-passed")
     assert_passes(bare(container, "cpu", "--require", "packaging"))
+
+
+@pytest.mark.tier("frameworks")
+def test_a_gpu_that_was_not_passed_only_warns_under_auto(container):
+    run = container.add(Machine(), granted=[]).run("--framework", "torch", "--suite", "devices")
+    assert_passes(run, "gpu-not-passed")
 
 
 def test_kfd_without_a_render_node(container):
@@ -115,20 +124,18 @@ def test_a_slurm_job_that_asked_for_no_gpu(host, vendor):
         {"SLURM_JOB_ID": "7"},
         Machine(vendor, [Gpu(hidden_from_driver=True, hidden_from_nvml=True)]),
     )
-    assert_passes(resolved(host, job), "gpu-not-passed")
+    assert_stays_on_the_cpu(host, "gpu-not-passed", env=job)
     assert_cause(validate(host, machine, env=job), "gpu-not-passed", "gpus-per-node")
 
 
 def test_integrated_amd_graphics_are_not_demanded(host):
     host.add(Machine("rocm", [Gpu(arch="gfx1036")]))
-    run = resolved(host)
-    assert_passes(run)
-    assert run.target["accelerator"] == "cpu"
+    assert_stays_on_the_cpu(host)
 
 
 def test_integrated_amd_graphics_are_known_without_kfd(host):
     host.pci(SLOT, "0x1002", "amdgpu", "0x030000").pci("0000:3b:00.2", "0x1022", "ccp", "0x108000")
-    assert_passes(resolved(host))
+    assert_stays_on_the_cpu(host)
 
 
 @pytest.mark.parametrize("path", ["/dev/nvhost-ctrl-gpu", "/usr/lib/wsl/lib/libcuda.so.1"])

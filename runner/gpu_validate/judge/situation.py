@@ -191,7 +191,8 @@ class Situation:
     @property
     def driver_version(self) -> str | None:
         """Of the kernel's driver. An amdgpu that came with the kernel has none."""
-        module = self.machine.get("nvidia_module", {}) if self.accelerator != "rocm" else {}
+        applies = self.target.hardware and self.accelerator != "rocm"
+        module = self.machine.get("nvidia_module", {}) if applies else {}
         return self.monitor.get("driver") or module.get("version")
 
     def owner_of(self, failure: Failure, *, besides: Container[str] = ()) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpu_validate.judge import layers
-from gpu_validate.judge.causes.dependents import behind, joined
+from gpu_validate.judge.causes.dependents import behind, joined, unmet
 from gpu_validate.judge.causes.hardware import by_gpu
 from gpu_validate.judge.causes.rule import Finding, cause, headline
 from gpu_validate.judge.inspections.health import holders
@@ -112,7 +112,7 @@ def gpu_busy(seen: Situation) -> Iterator[Finding]:
 )
 def gpu_count(seen: Situation) -> Iterator[Finding]:
     """There are fewer or more usable GPUs than expected, or two layers disagree on how many there are."""
-    failures = sorted(seen.failures("gpu-count"), key=lambda each: "layer" not in each.data)
+    failures = sorted(unmet(seen, "gpu-count"), key=lambda each: "layer" not in each.data)
     counts = [
         each.get("message")
         for id, each in seen.results.items()
@@ -140,7 +140,7 @@ def gpu_count(seen: Situation) -> Iterator[Finding]:
 @cause("gpu-model", "machine", remedy="Use a machine with the expected GPUs, or change `expect`.")
 def gpu_model(seen: Situation) -> Iterator[Finding]:
     """A GPU is not the model, or does not have the memory, that `expect` asks for."""
-    if failures := seen.failures("gpu-model"):
+    if failures := unmet(seen, "gpu-model"):
         yield Finding(failures[0].message, failures, [each.message for each in failures[1:]], separate=True)
 
 

@@ -184,7 +184,8 @@ def visible_devices(seen: Situation) -> Iterator[Finding]:
         return
     too_few = [each for each in seen.failures("gpu-count") if "layer" not in each.data]
     wanted = seen.target.expect.gpus
-    too_few = too_few if applied and wanted and wanted.met_by(total) else []
+    would_do = wanted and any(map(wanted.met_by, range(len(seen.gpus) + 1, (total or 0) + 1)))
+    too_few = too_few if applied and would_do else []
     if mask:
         # A framework reads the variable by itself, and may be stricter than the driver.
         misread = [each for each in seen.failures("unreached") if re.search(_NO_GPUS, each.detail)]

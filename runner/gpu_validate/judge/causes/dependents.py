@@ -80,21 +80,26 @@ def behind_the_driver(seen: Situation) -> list[Failure]:
     ]
 
 
+def unmet(seen: Situation, kind: str) -> list[Failure]:
+    """Failed expectations of the GPUs. While the driver is down they say nothing of their own."""
+    return [] if outage(seen) else seen.failures(kind)
+
+
 def behind(seen: Situation, devices: Collection[str], backend: str | None = None) -> list[Failure]:
     """The failed computations that these GPUs took part in. What `health` reads of them stands by itself."""
-
-    def takes_part(failure: Failure) -> bool:
-        if named := gpus_of(failure):
-            return not set(named).isdisjoint(devices)
-        on_all = failure.device is None and failure.id.startswith(("scatter.", "collectives."))
-        return on_all or bool(failure.search(_NEEDS_A_GPU[0]))
-
     return [
         each
         for each in seen.unexplained
         if (each.backend == backend if backend else not each.id.startswith(("health.", "devices.expect")))
-        and takes_part(each)
+        and takes_part(each, devices)
     ]
+
+
+def takes_part(failure: Failure, devices: Collection[str]) -> bool:
+    if named := gpus_of(failure):
+        return not set(named).isdisjoint(devices)
+    on_all = failure.device is None and failure.id.startswith(("scatter.", "collectives."))
+    return on_all or bool(failure.search(_NEEDS_A_GPU[0]))
 
 
 def gpus_of(failure: Failure) -> list[str]:

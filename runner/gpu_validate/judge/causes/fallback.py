@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpu_validate.judge.causes.dependents import outage
+from gpu_validate.judge.causes.dependents import gpus_of, outage, takes_part
 from gpu_validate.judge.causes.pip import pip
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
@@ -20,9 +20,19 @@ def _side(failure: Failure) -> Side:
 
 def _by_culprit(failures: list[Failure]) -> dict[str, list[Failure]]:
     """A GPU that fails on the bare driver accounts for all that fails on it. Otherwise the back end does."""
-    bad_gpus = {failure.device for failure in failures if failure.backend == "native"} - {None}
-    ordered = sorted(failures, key=lambda failure: failure.backend != "native")
-    return grouped(ordered, lambda each: each.device if each.device in bad_gpus else each.backend or each.id)
+    ordered = sorted(
+        failures, key=lambda failure: (failure.backend != "native", len(set(gpus_of(failure))) > 1)
+    )
+    bad_gpus: list[str] = []
+    for failure in ordered:
+        # A pair's failure is laid to its first GPU only if neither has failed by itself.
+        if failure.backend == "native" and failure.device and not takes_part(failure, bad_gpus):
+            bad_gpus.append(failure.device)
+
+    def culprit(failure: Failure) -> str:
+        return next((gpu for gpu in bad_gpus if takes_part(failure, [gpu])), failure.backend or failure.id)
+
+    return grouped(ordered, culprit)
 
 
 @cause(

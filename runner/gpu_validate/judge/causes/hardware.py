@@ -6,7 +6,7 @@ from gpu_validate.judge import layers
 from gpu_validate.judge.causes.dependents import behind, gpus_of, joined, outage
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.probes.kernel_log import FELL_OFF_THE_BUS
+from gpu_validate_suites.probes.kernel_log import FELL_OFF_THE_BUS, Event
 
 ECC_UNCORRECTABLE = 214
 _ECC = r"uncorrectable ECC error|ECC_UNCORRECTABLE|hipErrorECCNotCorrectable"
@@ -81,12 +81,7 @@ def gpu_lost(seen: Situation) -> Iterator[Finding]:
     evidence = [f"NVML reports GPU {gpu['index']} as lost (15)" for gpu in lost]
     error = seen.monitor.get("error")
     by_nvml = seen.failures("monitor") if error and error["code"] == layers.NVML_GPU_LOST else []
-    answering = {
-        *layers.addresses(seen).values(),
-        *(gpu.get("pci") for gpu in layers.in_nvml(seen) if not layers.is_lost(gpu)),
-    }
-    events = seen.monitor.get("kernel_log") or ()
-    logged = [each for each in events if each["xid"] == FELL_OFF_THE_BUS and each["pci"] not in answering]
+    logged = _logged_as_lost(seen)
     down = outage(seen)
     failures = joined(by_nvml, down.failures if down and down.is_vague else seen.failures("gpu-count"))
     if lost or by_nvml or (logged and failures):
@@ -95,6 +90,22 @@ def gpu_lost(seen: Situation) -> Iterator[Finding]:
         yield Finding(
             f"{'GPU ' + ', '.join(names) if names else 'a GPU'} has fallen off the bus", failures, evidence
         )
+
+
+def _logged_as_lost(seen: Situation) -> list[Event]:
+    """Of the target's own GPUs, those that the kernel saw go and that have not come back."""
+    answering = {gpu.get("pci") for gpu in layers.in_nvml(seen) if not layers.is_lost(gpu)}
+    answering.update(layers.addresses(seen).values())
+    granted = [gpu["pci"] for gpu in layers.in_nvidia_module(seen)] + [
+        gpu["pci"] for gpu in layers.in_kfd(seen)
+    ]
+    return [
+        event
+        for event in seen.monitor.get("kernel_log") or ()
+        if event["xid"] == FELL_OFF_THE_BUS
+        and event["pci"] not in answering
+        and (event["pci"] in granted or not layers.is_confined(seen))
+    ]
 
 
 @cause(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gpu_validate.judge.causes.declared import applicable, declared_by, installed_version, unmet
+from gpu_validate.judge.causes.dependents import outage
 from gpu_validate.judge.causes.linking import outdated_wheel
 from gpu_validate.judge.causes.pip import pip, release
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
@@ -182,7 +183,7 @@ def version_mismatch(seen: Situation) -> Iterator[Finding]:
             else "Use a build with that version, or change `expect`."
         )
         yield Finding(failure.message, [failure], fix=fix)
-    for failure in seen.failures("driver-version"):
+    for failure in seen.failures("driver-version") if seen.driver_version or not outage(seen) else ():
         yield Finding(
             failure.message, [failure], fix="Install that driver, or change `expect`.", side="machine"
         )

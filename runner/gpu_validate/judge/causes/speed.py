@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpu_validate.judge import layers
-from gpu_validate.judge.causes.dependents import gpus_of, joined
+from gpu_validate.judge.causes.dependents import gpus_of, joined, unmet
 from gpu_validate.judge.causes.hardware import by_gpu
 from gpu_validate.judge.causes.rule import Finding, cause, grouped
 from gpu_validate.judge.situation import Failure, Situation
@@ -109,7 +109,7 @@ def too_slow(seen: Situation) -> Iterator[Finding]:
 )
 def unmeasured(seen: Situation) -> Iterator[Finding]:
     """`expect.bandwidth` sets a floor for a rate that was not measured, such as a peer rate with one GPU."""
-    if failures := seen.failures("unmeasured"):
+    if failures := unmet(seen, "unmeasured"):
         evidence = [
             f"the target has {layers.count(len(seen.gpus))}, and ran {', '.join(seen.target.selected_suites)}"
         ]

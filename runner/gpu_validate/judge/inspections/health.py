@@ -190,7 +190,7 @@ def _after(seen: Situation, device: str) -> Readings:
         ]
         if same:
             found = {**same[0], "lost": layers.is_lost(same[0])}
-        elif "gpus" in monitor or "error" in monitor:
+        elif "gpus" in monitor or ("error" in monitor and monitor["error"]["code"] != layers.NVML_MISMATCH):
             found = {"lost": True}
     first_log = seen.monitor.get("kernel_log")
     log = _log(seen, monitor, device) if first_log is not None else {}
