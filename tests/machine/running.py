@@ -7,18 +7,16 @@ from gpu_validate.judge.verdict import Policy, judge_run
 from gpu_validate.launch.transcript import Transcript
 from gpu_validate.matrix.model import Target
 from gpu_validate_suites.messages import planned, result_of
-from tests.support import cli
 
 BARE = ("--framework", "none")
 
 
-def validate(where, machine, *options, env=None, accelerator=None):
-    """Run on a simulated machine, in a `Host` or a plain folder."""
+def validate(host, machine, *options, env=None, accelerator=None):
+    """Run on a simulated machine, in a `Host`."""
     arguments = ["--accelerator", accelerator or machine.accelerator, *BARE, *options]
     if not any(option.startswith(("--suite", "--level")) for option in options):
         arguments += ["--suite", "health"]  # `devices` always runs, and the other suites are slow to simulate
-    env = {**machine.env(), **(env or {})}
-    return where.run(*arguments, env=env) if hasattr(where, "run") else cli.run(where, *arguments, env=env)
+    return host.run(*arguments, env={**machine.env(), **(env or {})})
 
 
 def assert_cause(run, id, *words, code=1):

@@ -49,20 +49,14 @@ def test_real_cuda_torch_with_no_driver(tmp_path):
     assert_cause(with_cuda_torch(tmp_path, {}), "no-gpu")
 
 
-def with_cuda_torch(folder, env):
-    python = tiers.CUDA_ENV / "bin/python"
-    return cli.run(
-        folder,
-        "--accelerator",
-        "cuda",
-        "--python",
-        python,
-        "--framework",
-        "torch",
-        "--suite",
-        "devices",
-        env=env,
-    )
+@pytest.mark.tier("cuda-wheels")
+def test_real_cuda_torch_with_no_gpu_passes_under_auto(tmp_path):
+    assert_passes(with_cuda_torch(tmp_path, {}, "auto"))
+
+
+def with_cuda_torch(folder, env, accelerator="cuda"):
+    options = ["--python", tiers.CUDA_ENV / "bin/python", "--framework", "torch", "--suite", "devices"]
+    return cli.run(folder, "--accelerator", accelerator, *options, env=env)
 
 
 def test_a_stub_behind_a_link_is_taken_off_the_path(host):

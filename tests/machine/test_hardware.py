@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from gpu_validate_suites.agent import schedule
 from tests.machine.running import assert_cause, assert_passes, stand_in, validate
 from tests.support.sim import MIB, Gpu, Machine
 
@@ -161,6 +162,16 @@ def test_what_a_consumer_gpu_does_not_support_is_skipped_with_the_reason(host, v
 def test_exclusive_mode_is_passed_on_to_the_schedule(host):
     run = run_with(host, "cuda", Gpu(compute_mode=3))
     assert (run.code, run.target["facts"]["monitor"]["exclusive"]) == (0, True)
+    request = {
+        "suites": [],
+        "hardware": True,
+        "accelerator": "cuda",
+        "frameworks": None,
+        "packages": [],
+        "imports": [],
+    }
+    groups = schedule.stages(request, run.target["facts"], [])
+    assert max(sum(job["task"] == "backend" for job in jobs) for jobs in groups) == 1
 
 
 def test_a_monitor_that_hangs_ends_at_its_deadline(host):

@@ -139,7 +139,7 @@ def _kernel_log(gpu: Readings) -> State:
     )
 
 
-# Each check, and the reading that it cannot do without.
+# Each check, whose name is its id, and the reading that it cannot do without.
 _CHECKS: dict[Callable[[Readings], State], str] = {
     _responds: "lost",
     _ecc: "ecc_uncorrected",
@@ -182,12 +182,10 @@ def _after(seen: Situation, device: str) -> Readings:
     monitor, earlier = seen.monitor_after, layers.readings(seen).get(device)
     found: dict[str, Any] = {}
     if earlier:
-        same = [
-            gpu
-            for gpu in monitor.get("gpus", ())
-            if gpu.get("pci", earlier.get("pci")) == earlier.get("pci")
-            and ("pci" in gpu or gpu["index"] == earlier["index"])
-        ]
+        gpus = monitor.get("gpus", ())
+        same = [gpu for gpu in gpus if "pci" in gpu and gpu["pci"] == earlier.get("pci")]
+        # A lost GPU no longer says where it is.
+        same += [gpu for gpu in gpus if "pci" not in gpu and gpu["index"] == earlier["index"]]
         if same:
             found = {**same[0], "lost": layers.is_lost(same[0])}
         elif "gpus" in monitor or ("error" in monitor and monitor["error"]["code"] != layers.NVML_MISMATCH):
