@@ -49,6 +49,7 @@ for case in registry.cases(checks, "tensorflow", ["cpu"]):
     except Skip:
         continue
 assert len(seen) > 50, seen
+assert not has_gpu_kernel("StringJoin", {})
 for operation, types in sorted(seen):
     if not has_gpu_kernel(operation, dict(types)):
         print(operation, *(tf.as_dtype(value).name for _, value in types))

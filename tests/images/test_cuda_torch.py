@@ -121,6 +121,12 @@ def test_preloaded_nccl_and_its_fix(torch_env, old_nccl):
     assert_passes(torch_env.validate(env=after(run.cause["fix"], env)))
 
 
+def test_another_cudnn_on_the_path_takes_the_place_of_some_parts(torch_env):
+    other = site_of(TENSORFLOW_ENV) / "nvidia/cudnn/lib"
+    run = torch_env.validate(env={"LD_LIBRARY_PATH": str(other)})
+    assert_cause(run, "library-shadowed", str(other), "unset LD_LIBRARY_PATH")
+
+
 def test_older_nccl_wheel_installed_last_and_its_fix(torch_env):
     torch_env.pip_install("nvidia-nccl-cu12==2.18.1")
     run = torch_env.validate()

@@ -29,7 +29,7 @@ def libraries(backend: Backend, publish: Publish) -> None:
 
 
 @check(backends=FRAMEWORKS, per="backend")
-def cudnn(backend: Backend) -> None:
+def cudnn(backend: Backend, publish: Publish) -> None:
     """The cuDNN that loads is one that the framework accepts: its major version, and no older minor."""
     built_for, path = _module(backend, "build").cudnn_version(), lazy.mapped("libcudnn")
     if not built_for or not path:
@@ -37,6 +37,8 @@ def cudnn(backend: Backend) -> None:
     if backend.name == "torch" and os.environ.get("PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK") == "1":
         raise Skip("PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK is set")
     loaded = lazy.cudnn_version(path)
+    if "." not in built_for:
+        publish({"cudnn": loaded})  # older releases of TensorFlow declare the major version alone
     has, wants = ([int(part) for part in version.split(".")[:2]] for version in (loaded, built_for))
     if has[0] != wants[0] or has < wants:
         message = f"{path}: cuDNN {loaded} is loaded, and {backend.name} was built for cuDNN {built_for}"

@@ -72,7 +72,9 @@ class Opener:
                 self.open(name, hip)
 
     def _open_cudnn_parts(self, caller: str, major: str) -> None:
-        for name in elf.constants(caller, "libcudnn_", r"\w+\.so"):
+        names = elf.constants(caller, "libcudnn_", r"\w+\.so")
+        # In cuDNN's order: a part that came before those it is linked with could get other copies of them.
+        for name in sorted(names, key=lambda name: ("_graph" not in name, "_ops" not in name)):
             self.open(f"{name}.{major}", caller, optional=not _CUDNN_CORE.match(name))
 
     def finish(self) -> None:

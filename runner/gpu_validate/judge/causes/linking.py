@@ -45,7 +45,7 @@ def speaks_of(failure: Failure, library: str) -> bool:
     """Whether the error has the library's word in it, as ncclCommResume and CUBLAS_STATUS_... have."""
     word = family(library).removesuffix("lt")
     # A path says whose code was running, and not what went wrong.
-    said = re.sub(r"\S*/(?=[^\s/]*)", "", failure.message).lower()
+    said = re.sub(r"\S*/", "", failure.message).lower()
     return len(word) > 3 and word not in ("torch", "python", "tensorflow") and word in said
 
 
@@ -102,11 +102,12 @@ def supply(seen: Situation, library: str, needer: str) -> str:
             required += applicable(seen, declared_by(seen, direct.name), extra)
     absent = {each.name: each for each in required if not installed_version(seen, each.name)}
     word = _WHEEL_WORDS.get(family(library), family(library))
-    # Whatever else the package declares and lacks would be the next error.
-    named = [name for name in absent if word in name]
-    wheels = [
-        name for name in absent if name in named or name.startswith(("nvidia-", "cuda-toolkit"))
-    ] or list(absent)
-    if wheels:
-        return pip(seen, "install", *(str(absent[name]) for name in wheels))
-    return f"Install the package that provides {library}, or put its folder on LD_LIBRARY_PATH."
+    if any(word in name for name in absent):
+        # Each of NVIDIA's other wheels that is absent would be the next error.
+        wheels = [str(each) for name, each in absent.items() if word in name or name.startswith("nvidia-")]
+        return pip(seen, "install", *wheels)
+    otherwise = f"the package that provides {library}, or put its folder on LD_LIBRARY_PATH"
+    if absent:
+        command = pip(seen, "install", *map(str, absent.values()))
+        return f"{command}  # declared by {needer}, and absent; failing that, install {otherwise}"
+    return f"Install {otherwise}."

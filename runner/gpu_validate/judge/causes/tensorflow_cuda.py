@@ -62,7 +62,8 @@ def _tensorflow_fix(seen: Situation, *, installs: bool) -> str:
         return f"Install CUDA {facts.get('cuda')} and cuDNN {facts.get('cudnn')} {on_the_path}."
     # The wheels are there, and this release does not look into all their folders.
     site = shlex.quote(os.path.dirname(facts["path"]))
-    return f'export LD_LIBRARY_PATH="$(printf %s: {site}/nvidia/*/lib)$LD_LIBRARY_PATH"'
+    folders = f"$(ls -d {site}/nvidia/*/lib | paste -sd:)"
+    return f'export LD_LIBRARY_PATH="{folders}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'
 
 
 @cause(
