@@ -95,7 +95,8 @@ def test_some_amd_gpus_and_their_groups(grant, monkeypatch, tmp_path):
         node.touch()
     group = os.getgid() or 993
     os.chown(nodes[1], -1, group)
-    monkeypatch.setattr(kfd, "gpus", lambda: [{"pci": "0000:ff:1f.0", "render": str(node)} for node in nodes])
+    gpus = [{"pci": "0000:ff:1f.0", "render": str(node), "integrated": False} for node in nodes]
+    monkeypatch.setattr(kfd, "gpus", lambda: gpus)
     given = grant("accelerator: rocm, docker: {gpus: [1]}")
     assert given.paths == ["/dev/kfd", str(nodes[1])]
     assert str(group) in given.groups
