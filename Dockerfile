@@ -29,7 +29,7 @@ RUN sh /opt/flavor/expose-rocm /opt/frameworks
 
 COPY --from=runner /opt/gpu-validate /opt/gpu-validate
 COPY image/entrypoint.py /usr/local/bin/gpu-validate
-RUN chmod 755 /usr/local/bin/gpu-validate && mkdir --mode 1777 /work
+RUN chmod 755 /usr/local/bin/gpu-validate && mkdir -p /work && chmod 1777 /work
 
 # HOME and USER serve any --user, in /etc/passwd or not. /usr/local/nvidia is where GKE mounts the driver.
 # NVIDIA_VISIBLE_DEVICES is left to whoever starts the container: `all` here would take other pods' GPUs.

@@ -79,8 +79,11 @@ def main() -> int:
 
 def execute(inputs: Inputs, out: Path) -> Outcome:
     command, stored = inputs["command"] or "run", out / "report.json"
-    read = [*_lines(inputs["reports"]), inputs["baseline"]]
-    if command != "plan" and out.is_dir() and stored.resolve() not in (Path(each).resolve() for each in read):
+    read = [
+        Path(inputs["baseline"]),
+        *(path for line in _lines(inputs["reports"]) for path in _reports(line, out)),
+    ]
+    if command != "plan" and out.is_dir() and stored.resolve() not in map(Path.resolve, read):
         files.clear(out)
     arguments, before = command_line(command, inputs, out), _identity(stored)
     with redirect_stdout(_Echo(sys.stdout)) as printed, redirect_stderr(_Echo(sys.stderr)) as complaints:
@@ -104,8 +107,11 @@ def command_line(command: str, inputs: Inputs, out: Path) -> list[str]:
         raise UsageError(f"`command: {command}` does not take {', '.join(sorted(stray))}")
     matrix = [inputs["matrix"]] if inputs["matrix"] else []
     if command == "report":
-        found = {path for line in _lines(inputs["reports"]) for path in _reports(line, out, bool(matrix))}
-        reports = sorted({os.path.abspath(path) for path in found})
+        found = {line: _reports(line, out) for line in _lines(inputs["reports"])}
+        # With a matrix, a job that left no report is a result: its target is incomplete.
+        if not matrix and (absent := [line for line, paths in found.items() if not paths]):
+            raise UsageError(f"reports: there is no report.json at {absent[0]}")
+        reports = sorted({os.path.abspath(path) for paths in found.values() for path in paths})
         return ["report", f"--out={out}", *(f"--matrix={path}" for path in matrix), "--", *reports]
 
     options = [f"--{option}={line}" for name, option in REPEATED.items() for line in _lines(inputs[name])]
@@ -145,14 +151,13 @@ def _lines(value: str) -> list[str]:
     return [line for line in map(str.strip, value.splitlines()) if line]
 
 
-def _reports(pattern: str, out: Path, may_be_absent: bool) -> list[Path]:
-    """With a matrix, a job that left no report is a result: its target is incomplete."""
+def _reports(pattern: str, out: Path) -> list[Path]:
+    """A search leaves out the result of an earlier merge, unless it is all that the named folder holds."""
     found: list[Path] = []
     for match in map(Path, [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)):
-        below = (path for path in match.rglob("report.json") if path.parent.resolve() != out.resolve())
-        found += list(below) if match.is_dir() else [match]
-    if not found and not may_be_absent:
-        raise UsageError(f"reports: there is no report.json at {pattern}")
+        below = list(match.rglob("report.json")) if match.is_dir() else [match]
+        others = [path for path in below if path.parent.resolve() != out.resolve()]
+        found += others or [path for path in below if match in (path, path.parent)]
     return found
 
 
