@@ -32,6 +32,8 @@ generate: .venv/ready
 benchmark: .venv/ready
 	$(BIN)/python benchmarks/quick.py
 	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/plugin.py
+	$(BIN)/python benchmarks/merge.py
 
 tools: .cache/tools/bin/act
 .cache/tools/bin/act:

@@ -266,3 +266,9 @@ def test_independent_faults_are_each_reported(validate, env):
         "--framework", "none", "--require", "bottleneck", "--require", "jax", "--require", "numpy<1"
     )
     assert sorted(result.causes) == ["numpy-abi", "package-missing", "version-mismatch"]
+
+
+def test_a_cut_library_that_no_wheel_owns(validate, env, tmp_path):
+    (tmp_path / "libsystem.so").touch()
+    env.add_distribution("user", "1.0", {"user.py": f"import ctypes; ctypes.CDLL('{tmp_path}/libsystem.so')"})
+    assert_only(validate("--framework", "none", "--require", "user"), "file-corrupt")

@@ -72,7 +72,7 @@ def main() -> int:
         problem = outcome.problem or "the run was interrupted"
         quoted = textwrap.indent(text.clip(text.sanitise(problem), 100_000), "    ")
         _append(steering["STEP_SUMMARY"], f"## ⚠️ gpu-validate: incomplete\n\nNo report:\n\n{quoted}\n")
-        say(github._command("error", "gpu-validate: incomplete", problem))
+        say(github.command("error", "gpu-validate: incomplete", problem))
     forgiven = outcome.code in (1, 3) and inputs["fail-on-error"].lower() == "false"
     return 0 if forgiven else outcome.code
 

@@ -68,15 +68,13 @@ def diagnose(seen: Situation) -> list[Diagnosed]:
 
 def _why_no_answer(seen: Situation) -> tuple[str, str] | None:
     """The last guard against a false green: nothing failed, and yet not everything was shown."""
-    in_image = bool(seen.target.image or seen.target.build)
     if seen.unexplained:
         return None
-    if coverage.lacks_framework(seen) and (in_image or not coverage.is_proven(seen)):
-        return "nothing", "neither torch nor TensorFlow is installed" + (
-            "" if seen.gpus else ", and no GPU was exercised"
-        )
     if not coverage.is_proven(seen):
-        return "nothing", f"nothing computed on the {seen.accelerator} accelerator"
+        if not coverage.lacks_framework(seen):
+            return "nothing", f"nothing computed on the {seen.accelerator} accelerator"
+        beside = "" if seen.gpus else ", and no GPU was exercised"
+        return "nothing", f"neither torch nor TensorFlow is installed{beside}"
     if silent := [
         id for id in {**seen.transcript.planned, **seen.results} if "status" not in seen.results.get(id, {})
     ]:

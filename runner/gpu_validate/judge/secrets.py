@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from gpu_validate.launch.masking import Mask
 from gpu_validate.report.model import TargetReport
 from gpu_validate_suites.arrays import DTYPES
 from gpu_validate_suites.levels import FRAMEWORKS
 from gpu_validate_suites.probes.system import RELEVANT_VARIABLES
 
-MIN_LENGTH = 6  # replacing every "1" or "true" would leave nothing to read
 _LOOKS_SECRET = re.compile(r"^[^=]*(TOKEN|SECRET|PASSW|CREDENTIAL|_KEY=)|://[^/\s]+:[^/\s]+@", re.IGNORECASE)
 _OUR_OWN_WORDS = {*FRAMEWORKS, *DTYPES, "native"}
 # As `print(os.environ)` and `env` write them.
@@ -25,20 +25,19 @@ class Redactor:
         self._declared = declared
         self._private = {name: value for name, value in inherited.items() if name not in RELEVANT_VARIABLES}
         self._private |= declared
-        self._names = {
-            form: name
-            for name, value in self._private.items()
-            if name in declared or _LOOKS_SECRET.search(f"{name}={value}")
-            for form in (value, repr(value)[1:-1], " ".join(value.split()), *value.splitlines())
-            if len(form) >= MIN_LENGTH and form not in _OUR_OWN_WORDS
-        }
-        self._values = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
+        self._mask = Mask(
+            {
+                name: value
+                for name, value in self._private.items()
+                if (name in declared or _LOOKS_SECRET.search(f"{name}={value}"))
+                and value not in _OUR_OWN_WORDS
+            }
+        )
 
     def redact(self, report: TargetReport) -> None:
         for name in self._declared.keys() & report.facts.get("env", {}).keys():
             report.facts["env"][name] = f"<{name}>"
-        if self._names:
-            report.facts = self._json(report.facts)
+        report.facts = self._json(report.facts)
         waived = (cause for waiver in report.waivers for cause in waiver.waived)
         for cause in [*report.causes, *report.warnings, *waived]:
             cause.summary, cause.fix = self._text(cause.summary), self._text(cause.fix)
@@ -49,8 +48,7 @@ class Redactor:
                 check.id = self._text(check.id)
 
     def _text(self, text: str) -> str:
-        if self._names:
-            text = self._values.sub(lambda match: f"<{self._names[match[0]]}>", text)
+        text = self._mask(text)
         for name in self._private.keys() & set(_ASSIGNED_NAME.findall(text)):
             if value := self._private[name]:
                 text = re.sub(rf"\b{name}=(['\"]?){re.escape(value)}\1(?![\w/])", f"{name}=<{name}>", text)
@@ -67,4 +65,4 @@ class Redactor:
             return {key: self._json(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(self._json, value))
-        return self._text(value) if isinstance(value, str) else value
+        return self._mask(value) if isinstance(value, str) else value

@@ -17,7 +17,7 @@ def default_python() -> str:
     """Our own interpreter if it has a framework. Otherwise we were installed apart, as pipx does."""
     if any((spec := find_spec(name)) and spec.origin for name in FRAMEWORKS):
         return sys.executable
-    return shutil.which("python3") or sys.executable
+    return shutil.which("python3") or shutil.which("python") or sys.executable
 
 
 def run(order: Order) -> list[Transcript]:

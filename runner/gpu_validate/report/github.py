@@ -39,10 +39,10 @@ def _commands(kind: str, notes: list[tuple[str, str]]) -> list[str]:
     if len(notes) > SHOWN:
         rest = [title for title, _ in notes[SHOWN - 1 :]]
         notes = [*notes[: SHOWN - 1], (f"{len(rest):,} more in the job summary", "\n".join(rest))]
-    return [_command(kind, title, message) for title, message in notes]
+    return [command(kind, title, message) for title, message in notes]
 
 
-def _command(kind: str, title: str, message: str) -> str:
+def command(kind: str, title: str, message: str) -> str:
     title = _escape(text.one_line(title, 200)).replace(":", "%3A").replace(",", "%2C")
     # The runner prints the message in the log, line by line, so it is disarmed as well as escaped.
     return f"::{kind} title={title}::{_escape(text.clip(text.sanitise(message), CHARACTERS))}"

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, Callable, Iterable, TypedDict, cast
 
 from gpu_validate_suites.backends.base import Publish
-from gpu_validate_suites.probes import files, pcie
+from gpu_validate_suites.probes import files, kfd, pcie
 from gpu_validate_suites.probes.readings import GpuReadings, Process, RetiredPages
 
 _NOT_READINGS = ("index", "unsupported", "errors")
@@ -93,21 +93,20 @@ class _Card:
         return pcie.link(self.pci, self.sysfs).get(key)
 
     def processes(self) -> list[Process] | None:
-        kfd = f"{self.sysfs}/class/kfd/kfd"
-        if not os.path.isdir(f"{kfd}/proc"):
+        root = f"{self.sysfs}/class/kfd/kfd"
+        if not os.path.isdir(f"{root}/proc"):
             return None
-        nodes = [f"{kfd}/topology/nodes/{node}" for node in files.entries(f"{kfd}/topology/nodes")]
+        nodes = [f"{root}/topology/nodes/{node}" for node in files.entries(f"{root}/topology/nodes")]
         ids = [files.read(f"{node}/gpu_id") for node in nodes if self._is_mine(node)]
         processes: list[Process] = []
-        for pid in filter(str.isdigit, files.entries(f"{kfd}/proc")):
-            if memory := sum(int(files.read(f"{kfd}/proc/{pid}/vram_{gpu}") or 0) for gpu in ids):
+        for pid in filter(str.isdigit, files.entries(f"{root}/proc")):
+            if memory := sum(int(files.read(f"{root}/proc/{pid}/vram_{gpu}") or 0) for gpu in ids):
                 processes.append({"pid": int(pid), "name": _name_of(pid), "memory": memory})
         return processes
 
     def _is_mine(self, node: str) -> bool:
-        values = dict(re.findall(r"^(\w+) (\d+)$", files.read(f"{node}/properties"), re.MULTILINE))
-        domain, location = int(values.get("domain", 0)), int(values.get("location_id", 0))
-        return self.pci.startswith(f"{domain:04x}:{location >> 8:02x}:{location >> 3 & 0x1F:02x}.")
+        """Partitions differ in the function alone."""
+        return self.pci.startswith(kfd.pci_address(kfd.properties(node))[:-1])
 
 
 def _name_of(pid: str) -> str | None:

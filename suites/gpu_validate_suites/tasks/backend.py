@@ -52,7 +52,7 @@ def _import_framework(worker: Worker, package: Package) -> bool:
         worker.publish(package.name, module.describe())
         worker.publish("required", {package.name: {"state": "imported", "version": version}})
 
-    # Idle OpenMP threads spin, which makes each operation many times slower while other workers use the cores.
+    # Idle OpenMP threads spin, which slows each operation many times while other workers use the cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Frameworks need a temporary folder where we do not. The judge warns that the user's job has none.
     if not temporary_folder() and os.access("/dev/shm", os.W_OK):

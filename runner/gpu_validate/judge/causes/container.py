@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gpu_validate.judge import layers
 from gpu_validate.judge.causes.dependents import Outage, outage
-from gpu_validate.judge.causes.presence import MAKERS, signs_of_a_gpu
+from gpu_validate.judge.causes.presence import FLAGS, MAKERS, signs_of_a_gpu
 from gpu_validate.judge.causes.rule import Finding, cause
 from gpu_validate.judge.masks import Mask, masks
 from gpu_validate.judge.situation import Situation
@@ -19,7 +19,6 @@ _NO_TOOLKIT = (
     r"unknown or invalid runtime name: nvidia",
 )
 _NODES = {"cuda": (nodes.NVIDIA_CONTROL, nodes.NVIDIA_GPU), "rocm": (nodes.KFD, nodes.RENDER)}
-_FLAGS = {"cuda": "--gpus all", "rocm": "--device /dev/kfd --device /dev/dri"}
 _NO_GPUS = r"No (CUDA|HIP) GPUs are available"
 
 
@@ -87,7 +86,7 @@ def device_access_lost(seen: Situation) -> Iterator[Finding]:
         node = seen.machine.get("nodes", {}).get(control)
         if node and node["error"] == "EPERM":
             fix = (
-                f"Recreate the container with {_FLAGS['rocm']}; a bind mount does not grant them."
+                f"Recreate the container with {FLAGS['rocm']}; a bind mount does not grant them."
                 if down.vendor == "rocm"
                 else None
             )
@@ -157,7 +156,7 @@ def _how_to_pass(seen: Situation, vendor: str) -> str:
         return "Ask Slurm for GPUs: `--gpus-per-node N`, or `slurm: {gpus-per-node: N}`."
     if seen.target.image or seen.target.build:
         return f"Give the target `accelerator: {vendor}` and `docker: {{gpus: all}}`."
-    return f"Start the container with `{_FLAGS[vendor]}`."
+    return f"Start the container with `{FLAGS[vendor]}`."
 
 
 @cause(

@@ -75,6 +75,15 @@ def file_corrupt(seen: Situation) -> Iterator[Finding]:
         evidence = [f"{path} {state}; its RECORD says {damage['recorded']:,} bytes", headline(failures[0])]
         summary = f"{os.path.basename(path)} of {damage['distribution']} is damaged"
         yield Finding(summary, failures, evidence, reinstall(seen, damage["distribution"], "--no-cache-dir"))
+    # A library from conda or the system has no RECORD, and the loader's word is enough.
+    for path, failures in grouped(seen.errors(), _unreadable_library).items():
+        fix = f"Reinstall the system or conda package that owns {path}."
+        yield Finding(f"{path} is damaged", failures, [headline(failures[0])], fix)
+
+
+def _unreadable_library(failure: Failure) -> str | None:
+    match = failure.search(r"(/\S+): (file too short|invalid ELF header)")
+    return match[1] if match and failure.backend != "native" else None
 
 
 def _breaks(damage: Damage, failure: Failure) -> bool:

@@ -9,6 +9,7 @@ from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate_suites.probes import nodes, pci
 
 MAKERS = {"cuda": "NVIDIA", "rocm": "AMD"}
+FLAGS = {"cuda": "--gpus all", "rocm": "--device /dev/kfd --device /dev/dri"}
 _DRIVERS = {"cuda": "nvidia", "rocm": "amdgpu"}
 _NOT_LOADED = r"couldn't communicate with the NVIDIA driver"
 
@@ -167,5 +168,8 @@ def no_gpu(seen: Situation) -> Iterator[Finding]:
         fix = (
             f"Pass --accelerator {other} for this machine's GPU, or use another runner." if instead else None
         )
+        if not fix and seen.machine.get("container") and not (seen.target.image or seen.target.build):
+            # Some sandboxes hide the host's PCI bus, and with it every sign of a forgotten flag.
+            fix = f"{no_gpu.remedy} If the host has a GPU, start this container with `{FLAGS[down.vendor]}`."
         which = f"{MAKERS[down.vendor]} GPU" if instead else "GPU"
         yield Finding(f"there is no {which} here", down.failures, evidence, fix)

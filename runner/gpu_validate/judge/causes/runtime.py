@@ -123,7 +123,10 @@ def no_temporary_folder(seen: Situation) -> Iterator[Finding]:
 @cause(
     "entrypoint-bypassed",
     "launch",
-    remedy='End the entrypoint with `exec "$@"`, or set `docker: {entrypoint: ""}` to skip it.',
+    remedy=(
+        'End the entrypoint with `exec "$@"`, or set `docker: {entrypoint: ""}` to skip it. If it is only '
+        "slow, raise `docker.hello-timeout`."
+    ),
 )
 def entrypoint_bypassed(seen: Situation) -> Iterator[Finding]:
     """A warning: the image's entrypoint did not run the command that it was given, so the target ran without

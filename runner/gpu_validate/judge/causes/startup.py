@@ -22,6 +22,10 @@ _TOO_OLD = (
     r"PTX was compiled with an unsupported toolchain",
     r"unsatisfied condition: cuda>=",
 )
+_TOO_OLD_IN_COLLECT_ENV = (
+    r"(?s)CUDA used to build PyTorch: 13\..{0,4000}?Nvidia driver version: (4\d\d|5[0-7]\d)\.",
+    r"(?s)CUDA used to build PyTorch: 12\..{0,4000}?Nvidia driver version: (4\d\d|5[01]\d|520)\.",
+)
 
 
 @cause(
@@ -35,7 +39,7 @@ _TOO_OLD = (
         "`nvidia-smi` shows a `CUDA Version` whose major number is below the build's. A lower minor is no "
         "fault."
     ),
-    signs=_TOO_OLD,
+    signs=[*_TOO_OLD, *_TOO_OLD_IN_COLLECT_ENV],
 )
 def driver_too_old(seen: Situation) -> Iterator[Finding]:
     """The framework was built for a newer major version of CUDA than the driver runs, or than the oldest

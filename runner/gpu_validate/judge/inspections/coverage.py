@@ -35,6 +35,8 @@ def is_proven(seen: Situation) -> bool:
     if target.frameworks == () and target.accelerator == "cpu":
         # There is nothing to compute with, by the target's own choice, so what it declares must carry it.
         return bool(target.expect.packages or target.expect.imports or target.pytest)
+    if lacks_framework(seen) and (target.image or target.build):
+        return False  # the GPUs may be fine, and that says nothing of the image
     wanted = [gpu["name"] for gpu in seen.gpus] if seen.uses_hardware else ["cpu"]
     return bool(wanted) and set(wanted) <= set(exercised(seen))
 

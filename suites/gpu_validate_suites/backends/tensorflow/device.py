@@ -25,6 +25,9 @@ class TensorFlowDevice(FrameworkDevice):
         self.place = place
         self.mixed_precision = FLOAT32 if name == "cpu" else FLOAT16
         self._arch = arch
+        # Tensors never change, so these are made once: each eager operation costs more than a scan does.
+        self._noise: dict[int, Tensor] = {}
+        self._elements: dict[Array, Tensor] = {}
 
     def require(self, dtype: DType) -> None:
         if dtype == FLOAT64 and self.name.startswith(("mps", "mlu")):
@@ -75,13 +78,17 @@ class TensorFlowDevice(FrameworkDevice):
 
     def finite_values(self, size: int, dtype: DType) -> Tensor:
         with tf.device(self.place):
-            return tf.cast(tf.random.stateless_uniform([size], [size, 1], -1000.0, 1000.0), dtype.name)
+            if size not in self._noise:
+                self._noise[size] = tf.random.stateless_uniform([size], [size, 1], -1000.0, 1000.0)
+            return tf.cast(self._noise[size], dtype.name)
 
     def with_bits(self, tensor: Tensor, index: int, bits: int) -> Tensor:
-        element = self.upload(Array.of_bits(DTYPES[tensor.dtype.name], [bits]))
+        element = Array.of_bits(DTYPES[tensor.dtype.name], [bits])
+        if element not in self._elements:
+            self._elements[element] = self.upload(element)
         with tf.device(self.place):
             before, _, after = tf.split(tensor, [index, 1, tensor.shape[0] - index - 1])
-            return tf.concat([before, element, after], 0)
+            return tf.concat([before, self._elements[element], after], 0)
 
     def scan(self, predicate: Predicate, tensor: Tensor) -> Tensor:
         with tf.device(self.place):
