@@ -161,3 +161,13 @@ def test_gpus_on_both_sides_of_the_build(torch_env):
 
 def test_oldest_driver_too_old(torch_env):
     assert_cause(torch_env.validate(supports={"driver": "570.10"}), "driver-too-old", "580", "cu126")
+
+
+@pytest.mark.parametrize(
+    ("companion", "operation"), [("torchvision", "ops.nms"), ("torchaudio", "functional.lfilter")]
+)
+def test_a_companion_that_computes_wrongly(torch_env, companion, operation):
+    name = f"{companion}.{operation}"
+    torch_env.after_import(companion, f"right = {name}\n{name} = lambda *a, **k: right(*a, **k).flip(0)")
+    run = torch_env.validate(suites=["compute"])
+    assert (run.causes, run.having("failed")) == (["wrong-result"], {f"compute.{companion}[torch,cpu]"}), run
