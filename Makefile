@@ -12,7 +12,9 @@ ARGS ?= --target local --accelerator cpu
 run: .venv/ready
 	$(BIN)/gpu-validate matrix.yaml $(ARGS)
 
+# The tests start the program a thousand times, so it gets its bytecode even where Python writes none.
 test: .venv/ready
+	$(BIN)/python -m compileall -q runner suites
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
 lint: .venv/ready

@@ -9,6 +9,8 @@ import signal
 import sys
 import time
 
+from gpu_validate_suites.probes.files import entries, read
+
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -40,26 +42,22 @@ def kill_children() -> None:
     if sys.platform != "linux":
         return
     # Bounded, since a process that is stuck in a driver cannot be killed.
-    for _ in range(100):
-        children = _live_children()
-        if not children:
+    for _ in range(200):
+        # A zombie may have threads that still hold its children, so only having no child at all will do.
+        try:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        except ChildProcessError:
             return
-        for pid in children:
+        for pid in _children():
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.005)
 
 
-def _live_children() -> list[int]:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        entries = os.listdir("/proc")
-    except OSError:
-        return []
+def _children() -> list[int]:
     children = []
-    for pid in filter(str.isdigit, entries):
-        with contextlib.suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as stat:
-            state, parent = stat.read().rpartition(b")")[2].split()[:2]
-            if int(parent) == os.getpid() and state != b"Z":
-                children.append(int(pid))
+    for pid in filter(str.isdigit, entries("/proc")):
+        if read(f"/proc/{pid}/stat").rpartition(")")[2].split()[1:2] == [str(os.getpid())]:
+            children.append(int(pid))
     return children

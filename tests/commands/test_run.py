@@ -231,7 +231,8 @@ def test_values_of_variables_reach_no_output(tmp_path):
         ]
 
 
-def test_python_m_is_the_same_program(tmp_path):
+def test_python_m_is_the_same_program_even_beside_a_file_that_shadows_a_module(tmp_path):
+    (tmp_path / "json.py").write_text("1 / 0")
     printed = subprocess.check_output(
         [sys.executable, "-m", "gpu_validate", "--help"], text=True, cwd=tmp_path
     )

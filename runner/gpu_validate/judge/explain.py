@@ -22,7 +22,7 @@ def suggest(log: str) -> list[Suggestion]:
     }
     lines = {id: [_line_of(match) for match in found] for id, found in matches.items() if found}
     sharers = Counter(line for found in lines.values() for line in set(found))
-    ranked = sorted(lines, key=lambda id: -sum(1 / sharers[line] for line in lines[id]))
+    ranked = sorted(lines, key=lambda id: (-sum(1 / sharers[line] for line in lines[id]), RULES[id].rare))
     return [Suggestion(RULES[id], lines[id][0]) for id in ranked]
 
 

@@ -64,6 +64,7 @@ def _hiding(seen: Situation, hidden: GpuFacts) -> str | None:
     remedy="Hide the integrated GPU with HIP_VISIBLE_DEVICES, or turn it off in the firmware.",
     tell="`rocminfo` lists the processor's graphics (gfx90c, gfx1036, gfx1103 or the like) before the card.",
     signs=[_NO_CODE[0], r"(GPU arch ?|AMDGPU version ): gfx(90c|103[567]|1103)\b"],
+    rare=True,
 )
 def igpu_first(seen: Situation) -> Iterator[Finding]:
     """Device 0 is the processor's integrated GPU, which the build does not cover, and the card comes

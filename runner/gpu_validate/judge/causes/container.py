@@ -52,6 +52,7 @@ def container_toolkit_missing(seen: Situation) -> Iterator[Finding]:
     remedy="Start the container with NVIDIA_DRIVER_CAPABILITIES=compute,utility.",
     tell="`nvidia-smi` works, and shows `CUDA Version: N/A`.",
     signs=[r"CUDA Version: N/A", r"libcuda\.so\.1: cannot open shared object"],
+    rare=True,
 )
 def capabilities_without_compute(seen: Situation) -> Iterator[Finding]:
     """The driver's management library is there and its compute library is not."""

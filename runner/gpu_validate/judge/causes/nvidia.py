@@ -128,6 +128,7 @@ def compat_library_stale(seen: Situation) -> Iterator[Finding]:
         _ERROR_803,
         _ERROR_804,
     ],
+    rare=True,
 )
 def driver_library_mismatch(seen: Situation) -> Iterator[Finding]:
     """The driver's libraries and its loaded kernel module are of different versions, as after an upgrade with

@@ -54,6 +54,7 @@ def _bindings(gpus: list[pci.PciGpu]) -> list[str]:
     ),
     tell="`lspci -k -d 10de:` says `Kernel driver in use: nouveau`.",
     signs=[r"Kernel driver in use: nouveau", r"(?i)nouveau kernel driver is currently in use", _NOT_LOADED],
+    rare=True,
 )
 def nouveau_bound(seen: Situation) -> Iterator[Finding]:
     """The nouveau driver has taken the GPU, and CUDA needs NVIDIA's own."""
@@ -76,6 +77,7 @@ def nouveau_bound(seen: Situation) -> Iterator[Finding]:
         r"unsigned module loading is restricted",
         _NOT_LOADED,
     ],
+    rare=True,
 )
 def secure_boot_blocks_driver(seen: Situation) -> Iterator[Finding]:
     """NVIDIA's kernel module is installed and not loaded, and Secure Boot, which refuses unsigned modules,

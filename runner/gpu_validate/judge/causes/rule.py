@@ -36,6 +36,7 @@ class Rule:
     tell: str = ""  # what to check, to tell it from its look-alikes
     signs: Sequence[str] = ()  # patterns that suggest it in a pasted log
     verdict: Literal["failed", "incomplete"] = "failed"
+    rare: bool = False  # a special case: where a log has only signs that it shares, the others are likelier
 
     @property
     def description(self) -> str:
@@ -53,8 +54,9 @@ def cause(
     tell: str = "",
     signs: Sequence[str] = (),
     verdict: Literal["failed", "incomplete"] = "failed",
+    rare: bool = False,
 ) -> Callable[[Finder], Rule]:
-    return lambda find: Rule(id, side, find, remedy, tell, signs, verdict)
+    return lambda find: Rule(id, side, find, remedy, tell, signs, verdict, rare)
 
 
 def grouped(failures: Iterable[Failure], key: Callable[[Failure], str | None]) -> dict[str, list[Failure]]:
