@@ -100,6 +100,7 @@ def test_no_framework_and_no_gpu_is_no_answer(tmp_path):
     assert (result.code, result.causes) == (3, ["nothing-to-check"]), result
     assert "pip install torch" in result.stdout
     assert "--python" in result.stdout
+    assert "versions.all" not in result.checks
 
 
 def test_a_listed_framework_that_is_absent_fails(tmp_path):
@@ -139,6 +140,7 @@ def test_a_misspelt_key_names_the_file_the_line_and_the_likely_key(tmp_path):
         ["--level", "slow"],
         ["--jobs", "0"],
         ["--bogus"],
+        ["pln"],
         ["absent.yaml"],
         ["--baseline", "absent.json"],
         ["--target", "x"],

@@ -1,5 +1,6 @@
 """The group of commands, and the exit code of everything that can go wrong in them."""
 
+import os
 from collections.abc import Sequence
 
 import click
@@ -23,7 +24,8 @@ class _Program(click.Group):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """`run` is the default command, so its options are the program's."""
         self.format_commands(ctx, formatter)
-        records = (each.get_help_record(ctx) for each in [*run.params, *self.get_params(ctx)])
+        options = [each for each in [*run.params, *self.get_params(ctx)] if isinstance(each, click.Option)]
+        records = (option.get_help_record(ctx) for option in options)
         with formatter.section("Options"):
             formatter.write_dl(list(filter(None, records)))
 
@@ -44,11 +46,20 @@ def program() -> None:
     """
 
 
+def _with_command(arguments: Sequence[str]) -> Sequence[str]:
+    first = arguments[0] if arguments else ""
+    if first in (*program.commands, "-h", "--help", "--version"):
+        return arguments
+    if first.isalpha() and not os.path.exists(first):
+        from gpu_validate.matrix.values import suggest
+
+        raise UsageError(f"{first!r} is neither a command nor a file; {suggest(first, program.commands)}")
+    return ["run", *arguments]
+
+
 def invoke(arguments: Sequence[str]) -> int:
-    if not arguments or arguments[0] not in (*program.commands, "-h", "--help", "--version"):
-        arguments = ["run", *arguments]
     try:
-        return int(program.main(arguments, "gpu-validate", standalone_mode=False) or 0)
+        return int(program.main(_with_command(arguments), "gpu-validate", standalone_mode=False) or 0)
     except click.ClickException as error:
         complain(f"{error.format_message()}\nSee `gpu-validate --help`.")
         return 2

@@ -83,13 +83,15 @@ def _start() -> "Progress":
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
     from rich.table import Column
 
+    console = Console(stderr=True)
+    console.width -= 3  # or the ^C that a terminal echoes wraps the last row, and leaves one behind
     progress = Progress(
         SpinnerColumn(),
         TextColumn("{task.description}", style="bold", markup=False),
         BarColumn(20),
         TimeElapsedColumn(),
         TextColumn("{task.fields[text]}", markup=False, table_column=Column(no_wrap=True, ratio=1)),
-        console=Console(stderr=True),
+        console=console,
         transient=True,
         expand=True,
         redirect_stdout=False,

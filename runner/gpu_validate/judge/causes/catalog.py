@@ -49,9 +49,7 @@ _GROUPS = (
 
 SUBJECTS = {
     (group.__doc__ or "").partition("\n")[0].rstrip("."): [
-        rule
-        for rule in vars(group).values()
-        if isinstance(rule, Rule) and rule.find.__module__ == group.__name__
+        rule for rule in vars(group).values() if isinstance(rule, Rule)
     ]
     for group in _GROUPS
 }

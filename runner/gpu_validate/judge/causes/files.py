@@ -75,9 +75,11 @@ def file_corrupt(seen: Situation) -> Iterator[Finding]:
         evidence = [f"{path} {state}; its RECORD says {damage['recorded']:,} bytes", headline(failures[0])]
         summary = f"{os.path.basename(path)} of {damage['distribution']} is damaged"
         yield Finding(summary, failures, evidence, reinstall(seen, damage["distribution"], "--no-cache-dir"))
-    # A library from conda or the system has no RECORD, and the loader's word is enough.
+    # Its size may be right, or it may have no RECORD. The loader's word is enough.
     for path, failures in grouped(seen.errors(), _unreadable_library).items():
         fix = f"Reinstall the system or conda package that owns {path}."
+        if owner := seen.evidence.get("owners", {}).get(path):
+            fix = reinstall(seen, owner, "--no-cache-dir")
         yield Finding(f"{path} is damaged", failures, [headline(failures[0])], fix)
 
 

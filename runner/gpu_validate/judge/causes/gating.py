@@ -20,33 +20,27 @@ def regression(seen: Situation) -> Iterator[Finding]:
         )
 
 
-def _notice(id: str, description: str, remedy: str) -> Rule:
-    """A warning that is raised after the rules have run, and is listed here for its page."""
-
-    def find(seen: Situation) -> Iterator[Finding]:
-        return iter(())
-
-    find.__doc__ = description
-    return Rule(id, "launch", find, remedy)
-
-
-no_baseline = _notice(
+no_baseline = Rule(
     "no-baseline",
+    "launch",
     "A warning: the baseline has no target of this name, so nothing was compared.",
     "Use a baseline that was made with the same target names.",
 )
-waiver_unused = _notice(
+waiver_unused = Rule(
     "waiver-unused",
+    "launch",
     "A warning: a waiver names this target and waived nothing in the run.",
     "Remove the waiver.",
 )
-waiver_expired = _notice(
+waiver_expired = Rule(
     "waiver-expired",
+    "launch",
     "A warning: a waiver's last day has passed, so it waives nothing.",
     "Mend the fault and remove the waiver, or move its `until`.",
 )
-waiver_refused = _notice(
+waiver_refused = Rule(
     "waiver-refused",
+    "launch",
     (
         "A warning: a waiver matches, but no computation was verified on each device, and no waiver "
         "replaces that."

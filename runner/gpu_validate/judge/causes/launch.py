@@ -1,26 +1,35 @@
 """Starting the target."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from gpu_validate.judge.causes.rule import Finding, Rule, cause
 from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate.report.model import Side
 
 
 def last_words(failure: Failure, lines: int = 6) -> list[str]:
     return [line for line in failure.output.splitlines() if line.strip()][-lines:]
 
 
-def _obstacle(id: str, description: str, remedy: str, **options: Any) -> Rule:
+def _obstacle(
+    id: str, description: str, remedy: str, *, side: Side = "launch", signs: Sequence[str] = ()
+) -> Rule:
     """A rule for an obstacle that needs no diagnosis: the launcher's own words say what happened."""
 
     def find(seen: Situation) -> Iterator[Finding]:
         for failure in seen.failures(id):
             yield Finding(failure.message, [failure], last_words(failure))
 
-    find.__doc__ = description
-    return Rule(id, options.pop("side", "launch"), find, remedy, **{"verdict": "incomplete", **options})
+    return Rule(
+        id,
+        side,
+        description,
+        remedy,
+        find,
+        signs=signs,
+        verdict="incomplete" if side == "launch" else "failed",
+    )
 
 
 engine_unreachable = _obstacle(
@@ -62,7 +71,6 @@ build_failed = _obstacle(
     "The image did not build.",
     "Mend the step that the build's output names.",
     side="image",
-    verdict="failed",
 )
 start_refused = _obstacle(
     "start-refused",
@@ -111,7 +119,6 @@ node_down = _obstacle(
     "A Slurm node is down or drained, or died or fell silent during the run.",
     "See `scontrol show node` and the node's slurmd log.",
     side="machine",
-    verdict="failed",
 )
 interrupted = _obstacle(
     "interrupted", "A signal ended the run before this target had finished.", "Run again."

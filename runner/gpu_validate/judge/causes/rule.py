@@ -1,6 +1,5 @@
 """What a rule is. Its docstring and its keywords are also its page in `explain` and in the docs."""
 
-import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -25,22 +24,20 @@ class Finding:
 
 
 Finder = Callable[[Situation], Iterable[Finding]]
+Consequence = Literal["failed", "incomplete"]
 
 
 @dataclass(frozen=True)
 class Rule:
     id: str
     side: Side
-    find: Finder
+    description: str
     remedy: str
+    find: Finder = lambda seen: ()  # one with none is raised outside the rules, and listed for its page
     tell: str = ""  # what to check, to tell it from its look-alikes
     signs: Sequence[str] = ()  # patterns that suggest it in a pasted log
-    verdict: Literal["failed", "incomplete"] = "failed"
+    verdict: Consequence = "failed"
     rare: bool = False  # a special case: where a log has only signs that it shares, the others are likelier
-
-    @property
-    def description(self) -> str:
-        return " ".join((inspect.getdoc(self.find) or "").split())
 
     def cause(self, summary: str, evidence: Sequence[str] = ()) -> Cause:
         return Cause(self.id, self.side, summary, list(evidence), self.remedy)
@@ -53,10 +50,15 @@ def cause(
     remedy: str,
     tell: str = "",
     signs: Sequence[str] = (),
-    verdict: Literal["failed", "incomplete"] = "failed",
+    verdict: Consequence = "failed",
     rare: bool = False,
 ) -> Callable[[Finder], Rule]:
-    return lambda find: Rule(id, side, find, remedy, tell, signs, verdict, rare)
+    def declare(find: Finder) -> Rule:
+        return Rule(
+            id, side, " ".join((find.__doc__ or "").split()), remedy, find, tell, signs, verdict, rare
+        )
+
+    return declare
 
 
 def grouped(failures: Iterable[Failure], key: Callable[[Failure], str | None]) -> dict[str, list[Failure]]:

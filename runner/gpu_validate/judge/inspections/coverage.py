@@ -17,7 +17,7 @@ def inspect(seen: Situation) -> Iterator[Result]:
         return
     touched = {check["suite"] for check in [*seen.results.values(), *seen.transcript.planned.values()]}
     for suite in seen.target.selected_suites:
-        if suite not in touched:
+        if suite not in {"versions", *touched}:
             yield skipped(f"{suite}.all", _why_nothing_ran(seen, suite))
     yield from _floors(seen)
 
