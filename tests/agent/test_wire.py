@@ -62,3 +62,8 @@ def test_a_frame_that_never_ends_is_given_up():
         f"@{NONCE} ".encode() + b"x" * (MAX_FRAME + (2 << 20)) + encode(NONCE, {}), 1 << 20
     )
     assert (found, decoder.damaged) == ([{}], 1)
+
+
+def test_noise_keeps_its_lines_however_it_arrives_and_frames_add_none():
+    _, decoder = decode(b"first\nsecond\n" + encode(NONCE, {}) * 10_000 + b"third\n", 1)
+    assert str(decoder.noise) == "first\nsecond\nthird"

@@ -1,7 +1,9 @@
 """Each cause of the Python environment, on a really broken one. Where the fix is a command, it is applied."""
 
+import random
 import subprocess
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -131,7 +133,9 @@ def test_protobuf_mismatch_and_its_fix(validate, env, mend):
     assert validate("--framework", "tensorflow").code == 0
 
 
-@pytest.mark.parametrize("file", ["torch.py", "json.py", "random.py", "typing_extensions/__init__.py"])
+@pytest.mark.parametrize(
+    "file", ["torch.py", "json.py", "random.py", "select.py", "typing_extensions/__init__.py"]
+)
 def test_module_shadowed(validate, tmp_path, file):
     path = tmp_path / file
     path.parent.mkdir(exist_ok=True)
@@ -155,6 +159,17 @@ def test_module_shadowed_on_pythonpath_and_its_fix(validate, tmp_path, mend):
     assert validate(*arguments, env=variables).code == 0
 
 
+def test_a_folder_that_shadows_a_namespace_package(validate, tmp_path):
+    (tmp_path / "google").mkdir()
+    (tmp_path / "google/__init__.py").touch()
+    assert_only(validate("--framework", "none", "--require", "protobuf"), "module-shadowed")
+
+
+def test_a_shadow_that_breaks_nothing_passes(validate, tmp_path):
+    (tmp_path / "random.py").write_text(Path(random.__file__).read_text())
+    assert validate(*TORCH, "--suite", "compute").code == 0
+
+
 def test_a_shadow_that_nothing_imports_is_not_blamed(validate, env, tmp_path):
     (tmp_path / "antigravity.py").touch()
     env.add_distribution("trainer", "1.0", {"trainer.py": "1 / 0"})
@@ -168,6 +183,7 @@ def test_file_corrupt(validate, env):
     result = validate(*TORCH)
     assert_only(result, "file-corrupt")
     assert "libtorch_cpu.so" in result.cause["summary"]
+    assert result.checks["devices.computes[torch,cpu]"]["status"] == "blocked"
     assert "SIGBUS" in result.checks["versions.import[torch]"]["message"]
     assert "--no-cache-dir torch==2.13.0" in result.cause["fix"]
 

@@ -53,8 +53,8 @@ class Tail:
     def feed(self, data: bytes) -> None:
         self._data = (self._data + data[-self._size :])[-self._size :]
 
-    def clear(self) -> None:
-        self._data = b""
+    def ends_a_line(self) -> bool:
+        return self._data.endswith(b"\n")
 
     def __str__(self) -> str:
         return self._data.decode(errors="replace").strip()
@@ -77,7 +77,7 @@ class Decoder:
             if not opening:
                 self._keep_possible_opening()
                 return frames
-            self.noise.feed(noise.strip(b"\n"))
+            self._add_noise(noise)
             content, terminator, after = rest.partition(TERMINATOR)
             if not terminator and len(content) <= MAX_FRAME:
                 self._pending = opening + rest
@@ -94,6 +94,9 @@ class Decoder:
         start = self._pending.rfind(b"@", -len(self._opening))
         if start < 0 or not self._opening.startswith(self._pending[start:]):
             start = len(self._pending)
-        if self._pending[:start].strip():
-            self.noise.feed(self._pending[:start])
+        self._add_noise(self._pending[:start])
         self._pending = self._pending[start:]
+
+    def _add_noise(self, data: bytes) -> None:
+        """Without the line breaks around frames, thousands of which would push the real noise out."""
+        self.noise.feed(data.lstrip(b"\n") if self.noise.ends_a_line() else data)

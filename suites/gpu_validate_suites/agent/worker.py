@@ -42,8 +42,12 @@ class Worker:
     def enter_target(self) -> None:
         """Let imports behave as in a job of the user's own, a file that shadows a module included."""
         path = self.origin.target_path
-        for name in set(sys.modules) - self.origin.target_modules:
-            if loaded.shadows_standard_module(name.partition(".")[0], path):
+        borrowed = {
+            name for name in set(sys.modules) - self.origin.target_modules if not name.startswith(_OURS)
+        }
+        # All of them go, since those that import the shadowed one would hide it just as well.
+        if any(loaded.shadows_standard_module(name, path) for name in borrowed if "." not in name):
+            for name in borrowed:
                 del sys.modules[name]
         sys.path[:] = [*path, self.origin.location]
 

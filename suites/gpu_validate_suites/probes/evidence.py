@@ -136,5 +136,7 @@ def shadowed_modules(path: Sequence[str]) -> Iterator[ShadowedModule]:
         names = {entry.partition(".")[0] for entry in entries(folder or ".")}
         for name in sorted(filter(str.isidentifier, names)):
             near, far = PathFinder.find_spec(name, [folder]), PathFinder.find_spec(name, list(path[ahead:]))
-            if near and near.origin and far and far.origin and near.origin != far.origin:
-                yield {"module": name, "path": os.path.abspath(near.origin), "hides": far.origin}
+            # A namespace package, such as `google`, has folders and no origin.
+            hidden = far and (far.origin or next(iter(far.submodule_search_locations or ()), None))
+            if near and near.origin and hidden and near.origin != hidden:
+                yield {"module": name, "path": os.path.abspath(near.origin), "hides": hidden}

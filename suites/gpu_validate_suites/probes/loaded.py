@@ -32,7 +32,7 @@ def snapshot() -> dict[str, list[str]]:
 def shadows_standard_module(name: str, path: Sequence[str]) -> bool:
     ahead = list(path[: path.index(STANDARD_LIBRARY)]) if STANDARD_LIBRARY in path else []
     spec = PathFinder.find_spec(name, ahead)
-    return bool(spec and spec.origin) and name != __name__.partition(".")[0]
+    return bool(spec and spec.origin)
 
 
 def flushes_subnormals() -> bool:

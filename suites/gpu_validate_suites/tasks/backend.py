@@ -33,6 +33,9 @@ def run(worker: Worker) -> None:
         worker.publish("required", {name: {"state": "broken" if package.present else "absent"}})
         if not package.present:
             return
+        # Before the import, so that they show as blocked if it crashes or hangs.
+        on_any_build = [check for check in checks if check.suite != "versions"]
+        worker.plan(map(_planned, registry.cases(on_any_build, name, ["cpu"])))
     backend = (name == "native" or _import_framework(worker, package)) and _load(worker)
     if not (backend and _is_wanted_gpu_build(worker)):
         checks = [check for check in checks if check.suite != "versions"]

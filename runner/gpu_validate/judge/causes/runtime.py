@@ -75,7 +75,8 @@ def import_hang(seen: Situation) -> Iterator[Finding]:
             fix = f"{pip(seen, 'uninstall', '-y', owner)}  # or mend what it waits for"
         elif "_import_device_backends" in failures[0].detail:
             fix = f"Remove the torch plug-in {file}, or set TORCH_DEVICE_BACKEND_AUTOLOAD=0."
-        summary = f"importing {failures[0].subject} hangs in {owner or os.path.basename(file)}"
+        culprit = owner if owner and not owner.startswith(failures[0].subject) else os.path.basename(file)
+        summary = f"importing {failures[0].subject} hangs in {culprit}"
         yield Finding(summary, failures, [failures[0].message, *frames[:1]], fix)
 
 
