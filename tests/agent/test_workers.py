@@ -49,11 +49,13 @@ def test_a_forked_child_that_returns_reports_nothing(tmp_path):
         def forking_add(left, right):
             if os.fork():
                 os.wait()
+                open("forked", "w")
                 return add(left, right)
             raise RuntimeError("only the child fails")
         torch.add = forking_add
     """
     assert run_with(tmp_path, fork, "--suite", "devices").code == 0
+    assert (tmp_path / "forked").exists()
 
 
 @pytest.mark.tier("pythons")

@@ -134,7 +134,7 @@ def test_protobuf_mismatch_and_its_fix(validate, env, mend):
 
 
 @pytest.mark.parametrize(
-    "file", ["torch.py", "json.py", "random.py", "select.py", "typing_extensions/__init__.py"]
+    "file", ["torch.py", "json.py", "random.py", "selectors.py", "typing_extensions/__init__.py"]
 )
 def test_module_shadowed(validate, tmp_path, file):
     path = tmp_path / file
@@ -223,7 +223,7 @@ def fast_math_library(tmp_path):
 
 
 def test_flush_to_zero_at_start_up(validate, env, fast_math_library):
-    env.write("sitecustomize.py", f"import ctypes; ctypes.CDLL({str(fast_math_library)!r})")
+    env.at_start_up(f"import ctypes; ctypes.CDLL({str(fast_math_library)!r})")
     result = validate(*TORCH, "--suite", "compute", "--suite", "finite")
     assert_only(result, "flush-to-zero")
     assert result.cause["summary"].startswith("libquick.so ")

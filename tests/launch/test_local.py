@@ -9,6 +9,13 @@ from tests.support.processes import eventually
 from tests.support.tiers import CACHE
 
 GIGABYTE = "for _ in range(1024): os.write({}, b'\\xff@x' * 349525 + b'\\n')"
+# From a small process: a child's peak starts at its parent's, and ours may hold both frameworks.
+PRINT_PEAK_MEMORY = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
+"""
 
 
 def script(folder, text):
@@ -43,11 +50,11 @@ def test_a_gigabyte_from_a_worker_and_from_the_interpreter_is_not_kept(bench):
     (bench.shared / "flood.py").write_text("import os\n" + GIGABYTE.format(1))
     bench.on_import(GIGABYTE.format(2))
     flood = f'[ -n "$FLOODED" ] || {sys.executable} -c "import flood"; FLOODED=1 exec {sys.executable} "$@"'
-    runner = bench.start(python=script(bench.folder, flood))
-    _, status, usage = os.wait4(runner.process.pid, 0)
-    assert status == 0, runner.result()
-    assert usage.ru_maxrss < (400 << 20 if sys.platform == "darwin" else 400 << 10)
-    assert (runner.out / "report.json").stat().st_size < 100_000
+    bench.prefix = [sys.executable, "-c", PRINT_PEAK_MEMORY]
+    run = bench.run(python=script(bench.folder, flood))
+    assert run.code == 0, run
+    assert int(run.stdout.split()[-1]) < (400 << 20 if sys.platform == "darwin" else 400 << 10)
+    assert (run.out / "report.json").stat().st_size < 100_000
 
 
 def test_a_frozen_agent_is_ended_by_the_runner(bench):

@@ -18,7 +18,7 @@ sys.platform = "darwin"
 
 def test_a_local_run_needs_nothing_of_linux_and_leaves_no_file(tmp_path):
     env = Env(tmp_path, layered=False)
-    env.write("sitecustomize.py", WITHOUT_LINUX)
+    env.at_start_up(WITHOUT_LINUX)
     env.add_distribution("anything", "1.0", {"anything.py": ""})
     (tmp_path / "tmp").mkdir()
     arguments = (

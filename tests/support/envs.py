@@ -73,9 +73,14 @@ class Env:
         rows = [f"{file},,{self.write(file, content).stat().st_size}\n" for file, content in files.items()]
         self.write(f"{info}/RECORD", "".join(rows) + f"{info}/RECORD,,\n")
 
+    def at_start_up(self, code):
+        """Through a .pth file, since Debian's own sitecustomize would come before ours."""
+        self.write("start_up.py", code)
+        self.write("start_up.pth", "import start_up\n")
+
     def after_import(self, module, code):
         """Run `code` as soon as `module` has been imported, as a careless plug-in might."""
-        self.write("sitecustomize.py", _HOOK.format(module=module, code=textwrap.dedent(code)))
+        self.at_start_up(_HOOK.format(module=module, code=textwrap.dedent(code)))
 
     def shell(self, command, cwd):
         """Run a fix as its reader would, in the activated environment."""
