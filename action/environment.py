@@ -7,6 +7,7 @@ no lock, and a job that is killed leaves nothing that another would use.
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 LOCK = "requirements/lock.txt"
 SOURCES = (LOCK, "LICENSE", "README.md", "hatch_build.py", "pyproject.toml", "runner", "suites")
 KEPT_FOR = 30 * 24 * 3600  # seconds since the last use
+OUR_FOLDER = re.compile(r"[0-9a-f]{20}|draft-.+")  # other actions may cache under the same name
 # They would mix the job's packages with ours, or send ours elsewhere. Indexes and certificates are kept.
 JOB_SETTINGS = ("PYTHON", "PIP_PREFIX", "PIP_PYTHON", "PIP_ROOT", "PIP_TARGET")
 
@@ -117,7 +119,7 @@ def put_in_place(draft: Path, environment: Path) -> None:
 def prune(store: Path) -> None:
     for entry in store.iterdir():
         with contextlib.suppress(OSError):
-            if time.time() - entry.stat().st_mtime > KEPT_FOR:
+            if OUR_FOLDER.fullmatch(entry.name) and time.time() - entry.stat().st_mtime > KEPT_FOR:
                 shutil.rmtree(entry)
 
 

@@ -1,3 +1,7 @@
+import os
+
+import pytest
+
 pytest_plugins = [
     "tests.support.tiers",
     "tests.support.engine",
@@ -5,3 +9,11 @@ pytest_plugins = [
     "tests.support.registry",
     "tests.support.slurm",
 ]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _simulated_gpus_of_this_process():
+    """Runs on the same GPU take turns, so those of each pytest process get GPUs of their own."""
+    from tests.support import sim  # only now, since it imports one of the plug-ins above
+
+    sim.UUID_ENDING = f"{os.getpid():012x}"

@@ -29,6 +29,14 @@ def adopt_orphans() -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
+def dump_no_core() -> None:
+    """A framework's core file is gigabytes, holds every secret, and would replace any file named `core`."""
+    with contextlib.suppress(ImportError):  # Windows
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+
+
 def kill_group(leader: int) -> None:
     with contextlib.suppress(OSError):
         if sys.platform == "win32":

@@ -26,6 +26,8 @@ class Request(TypedDict):
     floors: dict[str, float]
     baseline_rates: dict[str, float]  # by check id
     heartbeat: float | None  # give up after this many seconds of silence from the runner
+    turn_timeout: float  # how long to wait for another of our runs to leave the GPUs
+    own_container: bool  # the runner made it, so its memory limit holds no other job
     pytest: PytestRequest | None
 
 
@@ -61,11 +63,20 @@ def result_of(check: Planned, **fields: Any) -> Result:
     return cast(Result, {**check, **fields})
 
 
+class Neighbours(TypedDict):
+    """GPUs, by PCI address."""
+
+    listed: list[str]  # the driver lists a process on them
+    occupied: list[str]  # those, and the ones on which much memory is in use
+    full: list[str]  # our context alone would take the last of their memory
+
+
 class Job(TypedDict, total=False):
     """What the agent asks of one worker."""
 
     task: str  # a module of `tasks`
     name: str  # the back end, package or module, or the key that a probe's facts go under
     suites: list[str]
+    neighbours: Neighbours  # for the native back end
     skip: list[str]  # checks that an earlier worker of this job finished, or died in
     failures: list[Result]  # what the `evidence` task has to explain

@@ -29,6 +29,12 @@ class TooSlow(Failed):
     kind = "too-slow"
 
 
+class GpuFull(Failed):
+    """Another job has left so little of the GPU's memory that we stay off it."""
+
+    kind = "gpu-busy"
+
+
 class DriverError(Failed):
     """A call into the CUDA or HIP library returned an error."""
 

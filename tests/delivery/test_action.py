@@ -48,12 +48,14 @@ def only_programs(folder, *names):
 def test_jobs_that_start_together_share_one_environment_that_mends_itself(tmp_path, checkout, tool_cache):
     store = tool_cache / "gpu-validate"
     shutil.rmtree(store, ignore_errors=True)
-    (store / "draft-of-a-killed-job").mkdir(parents=True)
-    os.utime(store / "draft-of-a-killed-job", (0, 0))
+    for old in ("draft-of-a-killed-job", "1.2.3"):
+        (store / old).mkdir(parents=True)
+        os.utime(store / old, (0, 0))
     # What a job may have set for its own packages.
     env = {"PYTHONPATH": os.pathsep.join(sys.path), "PIP_TARGET": str(tmp_path / "theirs"), "PIP_USER": "1"}
     for step in [Step(tmp_path, checkout, tool_cache, PLAN, env) for _ in range(2)]:
         assert step.wait().code == 0, step
+    (store / "1.2.3").rmdir()  # another action's, and so still there
     (environment,) = store.iterdir()
     assert not (tmp_path / "theirs").exists()
     assert not list(checkout.rglob("*.zip"))

@@ -128,7 +128,7 @@ def test_an_entrypoint_that_does_not_is_bypassed_with_a_warning(docker, images):
         "exits": "echo usage: app; exit 0",
         "serves": "exec sleep 600",
         "loses-input": '"$@" & wait',
-        "reads-input": f"cat >{docker.shared}/received",
+        "reads-input": "timeout 0.5 cat | wc -c; sleep 600",
     }
     targets = {
         name: docker.target(image=with_entrypoint(images, name, script), docker={"hello-timeout": "2s"})
@@ -140,7 +140,7 @@ def test_an_entrypoint_that_does_not_is_bypassed_with_a_warning(docker, images):
     assert run.targets.pop("told")["warnings"] == []
     assert [ids(run.targets[name]["warnings"]) for name in scripts] == [["entrypoint-bypassed"]] * 4
     assert "usage: app" in run.targets["exits"]["warnings"][0]["evidence"][0]
-    assert (docker.shared / "received").read_bytes() == b""
+    assert run.targets["reads-input"]["warnings"][0]["evidence"][0].endswith(": 0")
 
 
 def test_an_entrypoint_that_the_target_names_is_not_bypassed(docker):
@@ -151,7 +151,7 @@ def test_an_entrypoint_that_the_target_names_is_not_bypassed(docker):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
 def test_a_signal_while_an_entrypoint_ignores_its_input(docker, images, number):
     image = with_entrypoint(images, "deaf", f"touch {docker.shared}/hanging; exec sleep 600")
-    runner = docker.start(image=image, docker={"hello-timeout": "5m"})
+    runner = docker.start(image=image, docker={"hello-timeout": "5m", "trust-entrypoint": True})
     docker.wait_for_hang()
     runner.signal(number)
     assert runner.result().code == (130 if number == signal.SIGINT else -9)

@@ -40,11 +40,14 @@ def test_an_agent_ends_itself_without_a_heartbeat(bench, monkeypatch, beating):
     assert transcript.obstacle is None if beating else transcript.ended_by("stream-cut")
 
 
-def test_progress_shows_no_value_of_a_variable(bench):
-    given = order_for(bench, env={"MODULE": "subject"})
+def test_progress_shows_ids_as_they_are_and_no_credential(bench):
+    token = "Qw7ZkP2xVb9Lm4Rt"
+    test = f"import pytest\n@pytest.mark.parametrize('token', [{token!r}])\ndef test_it(token): pass"
+    (bench.folder / "test_it.py").write_text(test)
+    given = order_for(bench, env={"MODULE": "subject", "TOKEN": token}, pytest="test_it.py")
     dispatch.launch(given)
-    assert "versions.module[<MODULE>]" in given.watcher.lines
-    assert "subject" not in " ".join(given.watcher.lines)
+    assert {"versions.module[subject]", "pytest.test_it.py::test_it[<TOKEN>]"} <= set(given.watcher.lines)
+    assert token not in " ".join(given.watcher.lines)
 
 
 @pytest.mark.parametrize("cut", [7, 1024])

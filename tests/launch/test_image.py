@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 from gpu_validate.launch.container.pull import Layers
 from tests.support.images import tar_of
+from tests.support.leaks import everything, leaked
 from tests.support.registry import PASSWORD, USER, serving
 
 TINY = "tiny:1"
@@ -154,7 +156,7 @@ def test_a_build_with_every_key(docker, images, buildkit):
     }
     run = docker.run(image=None, build=build)
     assert run.code == 0, run
-    assert run.target["image"]["name"] == "gpu-validate/it"
+    assert run.target["image"]["name"] == f"gpu-validate/it:{run.target['image']['id'][7:19]}"
     assert "s3cret" not in run.stderr
 
 
@@ -179,3 +181,44 @@ def test_a_signal_during_a_build(docker, images, number):
         events.readline()
     runner.signal(number)
     assert runner.result().code == (130 if number == signal.SIGINT else -9)
+
+
+@needs_docker
+def test_a_passing_run_names_the_image_that_passed_whatever_is_built_meanwhile(docker, images):
+    docker.on_import("""
+        assert os.path.exists("/good")
+        open(SHARED + "/hanging", "w").close()
+        while not os.path.exists(SHARED + "/go"):
+            time.sleep(0.1)
+    """)
+    runners = []
+    for name in ("good", "bad"):
+        (docker.folder / name).mkdir()
+        (docker.folder / name / "Dockerfile").write_text(f"FROM {images.base}\nRUN touch /{name}")
+        target = docker.target(image=None, build={"context": name, "network": "none"})
+        runners.append(docker.start({"candidate": target}, out=f"of-{name}"))
+        docker.wait_for_hang()
+    failed = runners[1].result()
+    (docker.shared / "go").touch()
+    passed = runners[0].result()
+    assert (passed.code, failed.code) == (0, 1), passed
+
+    def id_of(name):
+        return docker.engine.docker("inspect", "--format={{.Id}}", name)
+
+    named = set(re.findall(r"gpu-validate/candidate[:\w-]*", everything(passed)))
+    assert list(map(id_of, named)) == [passed.target["image"]["id"]]
+    assert id_of("gpu-validate/candidate") == failed.target["image"]["id"]
+    assert "building-" not in docker.engine.docker("images")
+
+
+@needs_docker
+def test_secrets_of_the_image_and_its_build_are_masked(docker, images):
+    lines = ["ARG LICENCE", "ENV ANYTHING=$LICENCE SERVICE_KEY=Ty6Ui8Op2As4Df"]
+    (docker.folder / "Dockerfile").write_text("\n".join([f"FROM {images.base}", *lines]))
+    docker.on_import("raise ValueError(os.environ['ANYTHING'], os.environ['SERVICE_KEY'])")
+    run = docker.run(
+        image=None, build={"context": ".", "network": "none", "args": {"LICENCE": "open sesame"}}
+    )
+    assert "('<LICENCE>', '<SERVICE_KEY>')" in run.stdout
+    assert leaked(["open sesame", "Ty6Ui8Op2As4Df"], everything(run)) == []

@@ -101,3 +101,14 @@ def test_the_oom_killer_is_told_from_another_kill(memory_limit, bench, code):
     run = bench.run()
     assert run.code == 1
     assert (run.causes == ["out-of-memory"]) == code.startswith("hog"), run
+
+
+def test_a_worker_leaves_no_bytecode_and_no_core_and_is_the_kernels_first_choice(bench):
+    bench.prefix = ["env", "--unset=PYTHONDONTWRITEBYTECODE", "prlimit", "--core=unlimited"]
+    bench.on_import("""
+        import resource
+        assert resource.getrlimit(resource.RLIMIT_CORE)[0] == 0
+        assert open("/proc/self/oom_score_adj").read() == "1000\\n"
+    """)
+    run = bench.run(env={"PYTHONDONTWRITEBYTECODE": ""})
+    assert (run.code, os.listdir(bench.shared)) == (0, ["subject.py"]), run

@@ -9,6 +9,7 @@ from gpu_validate.launch import bundle
 from gpu_validate.launch.order import Order, Watcher
 from gpu_validate.matrix.load import load
 from gpu_validate.matrix.options import Options
+from tests.support.leaks import everything
 from tests.support.processes import eventually
 
 ON_N2 = 'os.environ["SLURMD_NODENAME"] == "n2"'
@@ -112,14 +113,28 @@ def test_a_node_that_goes_down_during_the_run(slurm):
 
 
 @needs_slurm
-def test_a_cancelled_job_is_no_fault_of_its_nodes(slurm):
+@pytest.mark.parametrize(
+    ("nodes", "how"),
+    [(2, []), (1, ["--signal=TERM"]), (2, ["--signal=USR1"])],
+    ids=["cancelled", "preempted with a grace time", "warned by a signal that kills"],
+)
+def test_a_job_that_is_ended_is_no_fault_of_its_nodes(slurm, nodes, how):
     slurm.hang_on_import()
-    runner = slurm.start(slurm=2)
+    runner = slurm.start(slurm=nodes)
     slurm.wait_for_hang()
-    slurm.cluster.ask("scancel", "--me")
+    slurm.cluster.ask("scancel", "--me", *how)
     run = runner.result()
     assert run.code == 3, run
     assert "node-down" not in run.stdout
+    assert "bad nodes" not in everything(run).lower()
+
+
+@needs_slurm
+def test_a_fault_of_the_environment_drains_no_node(slurm):
+    slurm.on_import(f"time.sleep(600) if {ON_N2} else 1 / 0")
+    run = slurm.run(slurm=2, timeout="3s")
+    assert causes(run) == {"it-n1": ["unknown"], "it-n2": ["deadline"]}, run
+    assert "bad nodes" not in everything(run).lower()
 
 
 @needs_slurm

@@ -52,7 +52,7 @@ def test_facts_of_an_nvidia_gpu(boot):
             "arch": "sm_120",
             "memory": 16 << 20,
             "pci": "0001:3b:00.0",
-            "uuid": "GPU-f00c0de0-1111-2222-3333-444455556666",
+            "uuid": f"GPU-f00c0de0-1111-2222-3333-{sim.UUID_ENDING}",
             "multiprocessors": 2,
             "integrated": False,
             "watchdog": False,
@@ -75,7 +75,7 @@ def test_facts_of_an_amd_gpu(boot):
 
 def test_a_mig_instance_has_its_own_uuid_and_its_parents_address(boot):
     (device,) = boot("cuda", sim.Gpu(mig_instances=0), sim.Gpu(mig_instances=2)).devices
-    assert device.context.facts["uuid"] == "MIG-001c0de0-1111-2222-3333-444455556666"
+    assert device.context.facts["uuid"] == f"MIG-001c0de0-1111-2222-3333-{sim.UUID_ENDING}"
     assert device.context.facts["pci"] == "0000:2b:00.0"
 
 

@@ -19,9 +19,11 @@ def test_healthy_memory_passes_and_is_given_back(gpu):
     ("state", "least", "most"),
     [
         ({}, 90, 97),
-        ({"memory_used": 10 * MIB}, 90, 97),
+        ({"memory_used": MIB // 2}, 90, 97),  # as much as our own context may take
+        ({"memory_used": 10 * MIB}, 30, 34),
         ({"integrated": True}, 50, 52),
-        ({"display_active": True}, 50, 52),
+        ({"display_active": True, "memory_used": 2 * MIB}, 50, 52),
+        ({"display_active": True, "memory_used": 10 * MIB}, 30, 34),
     ],
     ids=str,
 )

@@ -8,7 +8,8 @@ import zipfile
 import pytest
 
 from gpu_validate import UsageError
-from gpu_validate.launch import bundle, user_tests
+from gpu_validate.launch import bundle
+from gpu_validate.launch.own_tests import selection, sending
 from gpu_validate.matrix.load import load
 from tests.own_tests.project import PASSING, own_checks, statuses
 from tests.support import tiers
@@ -27,7 +28,8 @@ PACKAGE = ALWAYS | {"tests/__init__.py", "tests/conftest.py", "tests/gpu/test_gp
 
 def sent(project, **keys):
     (target,) = load(project.matrix(**keys)).targets
-    names = zipfile.ZipFile(io.BytesIO(user_tests.added_to(bundle.suites(compress=False), target))).namelist()
+    archive = sending.added_to(bundle.suites(compress=False), target, sending.select(target))
+    names = zipfile.ZipFile(io.BytesIO(archive)).namelist()
     return {
         name.removeprefix("project/") for name in names if name.startswith("project/") and name[-1] != "/"
     }
@@ -51,8 +53,8 @@ def test_nothing_travels_to_where_the_files_are(project):
     project.write({"tests/test_it.py": ""})
     assert sent(project) == set()
     (target,) = load(project.matrix(slurm=2)).targets
-    assert user_tests.added_to(b"suites", target) == b"suites"
-    assert user_tests.request(target)["root"] == str(project.root)
+    assert sending.added_to(b"suites", target, sending.select(target)) == b"suites"
+    assert sending.request(target)["root"] == str(project.root)
 
 
 def test_the_project_begins_at_its_configuration(project):
@@ -77,7 +79,7 @@ def test_odd_files_do_no_harm(project):
 
 def test_too_much_is_refused_before_the_run(project):
     project.write({"tests/gpu/test_it.py": PASSING, "tests/weights/big.bin": ""})
-    os.truncate(project.root / "tests/weights/big.bin", user_tests.MAX_BYTES + 1)
+    os.truncate(project.root / "tests/weights/big.bin", selection.MAX_BYTES + 1)
     run = project.run(pytest="tests/gpu", **ELSEWHERE)
     assert run.code == 2
     assert "over the 32 MiB that can be sent, most of it in tests/weights" in " ".join(run.stderr.split())

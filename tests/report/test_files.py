@@ -29,31 +29,33 @@ def test_four_files_with_ordinary_permissions(tmp_path):
     assert {path.stat().st_mode for path in out.iterdir()} == {(tmp_path / "ordinary").stat().st_mode}
 
 
-def test_clear_removes_the_reports_and_nothing_else(tmp_path):
+def test_withdraw_removes_the_reports_and_nothing_else(tmp_path):
     files.write(GREEN, tmp_path)
     (tmp_path / "baseline.json").touch()
-    files.clear(tmp_path)
+    files.withdraw(tmp_path)
     assert listing(tmp_path) == ["baseline.json"]
 
 
-@posix
-def test_a_link_in_a_reports_place_is_replaced_and_not_followed(tmp_path):
-    (tmp_path / "precious").write_text("kept")
-    (tmp_path / "junit.xml").symlink_to("precious")
-    files.write(GREEN, tmp_path)
-    assert (tmp_path / "precious").read_text() == "kept"
-
-
-@pytest.mark.parametrize("act", [files.clear, lambda out: files.write(GREEN, out)], ids=["clear", "write"])
-def test_something_in_the_way_is_named_and_no_green_is_left(tmp_path, act):
-    files.write(GREEN, tmp_path)
+@pytest.mark.parametrize("act", [files.claim, lambda out: files.write(GREEN, out)], ids=["claim", "write"])
+def test_a_file_is_no_folder(tmp_path, act):
+    (tmp_path / "file").touch()
     with pytest.raises(files.Unwritable, match="it is not a folder"):
-        act(tmp_path / "summary.md")
+        act(tmp_path / "file")
+
+
+@posix
+@pytest.mark.parametrize(
+    "make", [Path.mkdir, lambda path: path.symlink_to("precious")], ids=["folder", "link"]
+)
+def test_something_that_comes_in_the_way_is_named_and_kept_and_no_green_is_left(tmp_path, make):
+    files.write(GREEN, tmp_path)
+    (tmp_path / "precious").write_text("kept")
     (tmp_path / "junit.xml").unlink()
-    (tmp_path / "junit.xml").mkdir()
-    with pytest.raises(files.Unwritable, match=r"\(junit\.xml\)"):
-        act(tmp_path)
-    assert listing(tmp_path) == ["junit.xml"]
+    make(tmp_path / "junit.xml")
+    with pytest.raises(files.Unwritable, match=r"will not replace .*junit\.xml"):
+        files.write(GREEN, tmp_path)
+    assert listing(tmp_path) == ["junit.xml", "precious"]
+    assert (tmp_path / "precious").read_text() == "kept"
 
 
 def test_an_interruption_while_writing_leaves_nothing(tmp_path, monkeypatch):

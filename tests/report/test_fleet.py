@@ -110,3 +110,20 @@ def test_the_analysis_is_shown(writer):
     assert "gpu[0007-0008]" in output
     assert "driver 570.1, where 7 of 8 have 580.65.06" in output
     assert "under the median" in output
+
+
+@pytest.mark.parametrize(
+    ("causes", "warnings", "drained"),
+    [
+        ([("ecc-uncorrectable", "machine"), ("unknown", "image")], [], True),
+        ([("too-slow", "machine")], [], True),
+        ([("too-slow", "machine")], ["gpu-busy"], False),
+        ([("stream-cut", "launch"), ("package-missing", "image")], [], False),
+        ([("out-of-memory", "machine"), ("deadline", "machine"), ("gpu-busy", "machine")], [], False),
+    ],
+)
+def test_only_a_fault_of_its_machine_drains_a_node(causes, warnings, drained):
+    target = node(1, gpus=2)
+    target.verdict, target.causes = "failed", [Cause(id, side, "") for id, side in causes]
+    target.warnings = [Cause(id, "machine", "") for id in warnings]
+    assert fleet.analyse(run(target)).bad == ({"bad nodes": "gpu0001"} if drained else {})

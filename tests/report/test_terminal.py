@@ -95,7 +95,7 @@ def test_a_fleet_is_grouped_by_cause():
     assert "FAILED 30 targets (4 failed, 1 incomplete, 25 passed)" in output
     assert "4 targets: cluster-gpu[0003-0005,0009]" in output
     assert "INCOMPLETE cluster-gpu0020: no check ran" in output
-    assert "  bad nodes gpu[0003-0005,0009,0020]\n" in output
+    assert "  bad nodes gpu[0003-0005,0009]\n" in output
     assert len(output.splitlines()) < 25
 
 

@@ -22,6 +22,7 @@ from tests.sim import build, sysfs
 
 MIB = 1 << 20
 ACCELERATORS = ("cuda", "rocm")
+UUID_ENDING = "444455556666"
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,11 @@ class Machine:
 
     def _completed(self, gpu, slot):
         if self.accelerator == "cuda":
-            model, arch, uuid = "Simulated H100", "sm_90", f"GPU-f{slot:02x}c0de0-1111-2222-3333-444455556666"
+            model, arch, uuid = (
+                "Simulated H100",
+                "sm_90",
+                f"GPU-f{slot:02x}c0de0-1111-2222-3333-{UUID_ENDING}",
+            )
         else:
             model, arch, uuid = "Simulated MI300X", "gfx942", f"GPU-f{slot:02x}c0de011112222"
         defaults = {"model": model, "arch": arch, "uuid": uuid, "pci": f"0000:{0x1B + 0x10 * slot:02x}:00.0"}

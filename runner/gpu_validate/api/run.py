@@ -12,9 +12,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from gpu_validate.api.interruption import Interruption
-from gpu_validate.errors import UsageError
-from gpu_validate.launch import dispatch, user_tests
+from gpu_validate.launch import dispatch
 from gpu_validate.launch.order import Order, Watcher
+from gpu_validate.launch.own_tests import sending
+from gpu_validate.launch.own_tests.selection import Selection
 from gpu_validate.launch.transcript import Obstacle, Transcript
 from gpu_validate.matrix.load import load
 from gpu_validate.matrix.model import Matrix, Target
@@ -39,14 +40,15 @@ def run(
 ) -> Report:
     """Everything but writing the reports. Raises UsageError or Unwritable, and then nothing ran."""
     started, clock = datetime.now(timezone.utc), time.monotonic()
-    matrix, baseline = _prepare(path, options, settings)
+    matrix, tests, baseline = _prepare(path, options, settings)
     turns: dict[Hashable, threading.Lock] = {}
     with ThreadPoolExecutor(settings.jobs or min(4, os.cpu_count() or 1)) as pool:
         launches = []
-        for target in matrix.targets:
+        for target, selection in zip(matrix.targets, tests, strict=True):
             gpus = dispatch.gpus_used_by(target)
             turn = turns.setdefault(gpus, threading.Lock()) if gpus else nullcontext()
-            order = Order(target, watcher, interruption.stop, turn, _rates_to_keep(baseline, matrix, target))
+            rates = _rates_to_keep(baseline, matrix, target)
+            order = Order(target, watcher, interruption.stop, turn, rates, selection)
             launches.append(pool.submit(_launch, order))
         # The targets are busy importing, so this costs no time now.
         from gpu_validate.judge.verdict import Policy, judge_run
@@ -69,25 +71,17 @@ def run(
     return report
 
 
-def _prepare(path: Path | None, options: Options, settings: Settings) -> tuple[Matrix, Report | None]:
-    """An earlier green must not survive a mistake in the options either, unless it is the only baseline."""
-    out = settings.out
-    try:
-        baseline = files.read(settings.baseline) if settings.baseline else None
-        matrix = load(path, options)
-        for target in matrix.targets:
-            user_tests.check(target)
-    except UsageError:
-        if (
-            out
-            and out.is_dir()
-            and not (settings.baseline and settings.baseline.resolve().parent == out.resolve())
-        ):
-            files.clear(out)
-        raise
-    if out:
-        files.clear(out)
-    return matrix, baseline
+def _prepare(
+    path: Path | None, options: Options, settings: Settings
+) -> tuple[Matrix, list[Selection | None], Report | None]:
+    if settings.out:
+        files.withdraw(settings.out, [path, settings.baseline])
+    baseline = files.read_baseline(settings.baseline) if settings.baseline else None
+    matrix = load(path, options)
+    tests = list(map(sending.select, matrix.targets))
+    if settings.out:
+        files.claim(settings.out, settings.baseline)
+    return matrix, tests, baseline
 
 
 def _rates_to_keep(baseline: Report | None, matrix: Matrix, target: Target) -> dict[str, float]:

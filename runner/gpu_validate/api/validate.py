@@ -4,7 +4,7 @@ import os
 import signal
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeGuard
 
 from gpu_validate.api.interruption import Interruption
 from gpu_validate.api.run import Settings, run
@@ -46,6 +46,8 @@ def validate(
     is printed, and files are written only if `out` is given. A target that fails is no exception: look at
     `report.verdict` or `report.exit_code`. Raises UsageError for a bad argument or file, and Unwritable.
     """
+    if _names_something(out):
+        files.withdraw(Path(out), [Path(each) for each in (matrix, baseline) if _names_something(each)])
     if jobs is not None and (type(jobs) is not int or jobs < 1):
         raise UsageError(f"jobs: {jobs!r} is not a number of targets to run at once; write 1 or more")
     if not isinstance(strict, bool):
@@ -58,7 +60,7 @@ def validate(
         "baseline": baseline,
         "out": out,
     }.items():
-        if place is not None and not (isinstance(place, str | os.PathLike) and os.fspath(place).strip()):
+        if place is not None and not _names_something(place):
             raise UsageError(f"{name}: {place!r} names nothing; pass a name, or None to leave it out")
     options = Options(
         targets=_words(target),
@@ -80,10 +82,14 @@ def validate(
     with Interruption() as interruption:
         report = run(_path(matrix), options, settings, Watcher(), interruption)
         if settings.out:
-            files.write(report, settings.out)
+            files.write(report, settings.out, [settings.baseline])
     if interruption.signal:
         signal.raise_signal(interruption.signal)  # now that all is cleaned up, it is the caller's again
     return report
+
+
+def _names_something(place: object) -> TypeGuard[PathLike]:
+    return isinstance(place, str | os.PathLike) and bool(os.fspath(place).strip())
 
 
 def _words(value: Words) -> tuple[str, ...]:

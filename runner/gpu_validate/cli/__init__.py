@@ -14,7 +14,9 @@ def main() -> NoReturn:
             stream.reconfigure(errors="backslashreplace")
     try:
         from gpu_validate.cli.program import invoke
+        from gpu_validate_suites.agent import oom
 
+        oom.volunteer(oom.FIRST_VICTIM - 50)  # after our workers, so that there is someone left to report
         code = invoke(sys.argv[1:])
     except KeyboardInterrupt:
         code = 130

@@ -12,6 +12,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from gpu_validate.cli.options import DEFAULT_OUT
 from gpu_validate.cli.output import complain, say
 from gpu_validate.cli.program import invoke
 from gpu_validate.errors import Unwritable, UsageError
@@ -46,7 +47,7 @@ def main() -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     inputs = {name: os.environ.pop(f"INPUT_{name.upper().replace('-', '_')}", "").strip() for name in NAMES}
-    out = Path(os.path.abspath(inputs["out"] or "gpu-validate-results"))
+    out = Path(os.path.abspath(inputs["out"] or DEFAULT_OUT))
     # A local target inherits our variables, and has no business with the files that steer the job.
     steering = {
         name: os.environ.pop(f"GITHUB_{name}", os.devnull)
@@ -80,11 +81,11 @@ def main() -> int:
 def execute(inputs: Inputs, out: Path) -> Outcome:
     command, stored = inputs["command"] or "run", out / "report.json"
     read = [
-        Path(inputs["baseline"]),
+        *(Path(inputs[name]) for name in ("matrix", "baseline") if inputs[name]),
         *(path for line in _lines(inputs["reports"]) for path in _reports(line, out)),
     ]
-    if command != "plan" and out.is_dir() and stored.resolve() not in map(Path.resolve, read):
-        files.clear(out)
+    if command != "plan":
+        files.withdraw(out, read)
     arguments, before = command_line(command, inputs, out), _identity(stored)
     with redirect_stdout(_Echo(sys.stdout)) as printed, redirect_stderr(_Echo(sys.stderr)) as complaints:
         code = invoke(arguments)

@@ -22,7 +22,8 @@ def explain(subject: str | None) -> int:
     """
     from gpu_validate.judge import explain
     from gpu_validate.judge.causes.catalog import RULES
-    from gpu_validate.report.text import printable, sanitise
+    from gpu_validate.report.text import clip, printable, sanitise
+    from gpu_validate_suites.agent import masking, secrets
 
     if subject is None:
         say(explain.index())
@@ -32,7 +33,8 @@ def explain(subject: str | None) -> int:
         heading = (
             "The likely cause:" if len(suggestions) == 1 else "The likely causes, the most likely first:"
         )
-        pages = (explain.page(rule, line) for rule, line in suggestions)
+        mask = masking.Mask(secrets.in_variables(os.environ))
+        pages = (explain.page(rule, clip(mask(line), 400)) for rule, line in suggestions)
         say(sanitise("\n\n".join([heading, *pages, "To be sure, run `gpu-validate` where it happened."])))
     else:
         say(

@@ -1,5 +1,7 @@
 """gpu-validate init"""
 
+import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,7 @@ def init(file: Path, force: bool, **keys: Any) -> int:
     from gpu_validate.matrix.options import Options
     from gpu_validate.report import terminal
 
-    if file.exists() and not force:
+    if os.path.lexists(file) and not force:
         raise UsageError(f"{file} exists; name another file, or pass --force to replace it")
     asked = Options(**keys)
     with Interruption() as interruption, watching(quiet=False) as watcher:
@@ -38,8 +40,24 @@ def init(file: Path, force: bool, **keys: Any) -> int:
         return report.exit_code
     text = pinned(report.targets[0], asked, file.absolute().parent)
     try:
-        file.write_text(text, encoding="utf-8")
+        _write(file, text, replace=force)
     except OSError as error:
         raise Unwritable(f"cannot write {file}: {error.strerror}") from error
     say(f"{text}\nWrote {file}. Run it with: gpu-validate {file}")
     return 0
+
+
+def _write(file: Path, text: str, *, replace: bool) -> None:
+    """An existing file is replaced in one step, so that a full disk cannot leave half of it."""
+    if not (replace and file.is_file()):
+        with file.open("w" if replace else "x", encoding="utf-8") as opened:
+            opened.write(text)
+        return
+    file = file.resolve()
+    draft = file.with_name(f".{file.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        shutil.copymode(file, draft)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)

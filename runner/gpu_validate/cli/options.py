@@ -1,10 +1,23 @@
 """Options that several commands share."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-PATH = click.Path(path_type=Path, readable=False)  # whoever opens it has better words for what is wrong
+DEFAULT_OUT = "gpu-validate-results"
+
+
+class _NamedPath(click.Path):
+    """A path that is not empty: an unset variable in a script must not come to mean the working folder."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        if not str(value).strip():
+            self.fail("it is empty, and names nothing.", param, ctx)
+        return Path(value)
+
+
+PATH = _NamedPath(readable=False)  # whoever opens it has better words for what else is wrong
 
 target = click.option(
     "--target", "targets", multiple=True, metavar="NAME", help="Only these targets; globs work. Repeatable."
@@ -28,9 +41,9 @@ pull = click.option("--pull", metavar="WHEN", help="always, missing (the default
 out = click.option(
     "--out",
     type=PATH,
-    default="gpu-validate-results",
+    default=DEFAULT_OUT,
     metavar="DIR",
-    help="Where the reports go (gpu-validate-results).",
+    help=f"Where the reports go ({DEFAULT_OUT}).",
 )
 verbose = click.option("-v", "--verbose", is_flag=True, help="List every check, with tracebacks.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Print only what did not pass.")

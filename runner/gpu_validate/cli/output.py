@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -22,13 +23,13 @@ def complain(message: str) -> None:
     say(f"gpu-validate: {sanitise(message)}" if "\n" not in message else sanitise(message), sys.stderr)
 
 
-def conclude(report: "Report", out: Path, verbosity: int) -> int:
+def conclude(report: "Report", out: Path, inputs: Sequence[Path | None], verbosity: int) -> int:
     """Write the reports and show the result, which is worth seeing even if they cannot be written."""
     from gpu_validate.report import files, terminal
 
     written = None
     try:
-        files.write(report, out)
+        files.write(report, out, inputs)
         written = out
     finally:
         color = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

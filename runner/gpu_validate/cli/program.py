@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
 from gpu_validate.cli.diff import diff
 from gpu_validate.cli.explain import explain
 from gpu_validate.cli.init import init
+from gpu_validate.cli.options import DEFAULT_OUT
 from gpu_validate.cli.output import complain
 from gpu_validate.cli.plan import plan
 from gpu_validate.cli.report import report
@@ -57,12 +59,31 @@ def _with_command(arguments: Sequence[str]) -> Sequence[str]:
     return ["run", *arguments]
 
 
+def _withdraw_reports(name: str, *arguments: str) -> None:
+    """Find `--out` in a command line that cannot be parsed: an earlier pass must not survive that either."""
+    from gpu_validate.report import files
+
+    if name not in ("run", "report"):
+        return
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    places = [position + 1 for position, word in enumerate(words) if word == "--out"]
+    out = "".join(words[places[-1] : places[-1] + 1]) if places else DEFAULT_OUT
+    if out.strip():
+        # Any other word may be a baseline or a report, behind a misspelt option.
+        files.withdraw(Path(out), [Path(word) for at, word in enumerate(words) if word and at not in places])
+
+
+def _execute(arguments: Sequence[str]) -> int:
+    try:
+        return int(program.main(arguments, "gpu-validate", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        _withdraw_reports(*arguments)
+        raise UsageError(f"{error.format_message()}\nSee `gpu-validate --help`.") from None
+
+
 def invoke(arguments: Sequence[str]) -> int:
     try:
-        return int(program.main(_with_command(arguments), "gpu-validate", standalone_mode=False) or 0)
-    except click.ClickException as error:
-        complain(f"{error.format_message()}\nSee `gpu-validate --help`.")
-        return 2
+        return _execute(_with_command(arguments))
     except click.Abort:
         return 130
     except UsageError as error:

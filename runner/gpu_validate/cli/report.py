@@ -28,8 +28,7 @@ def report(reports: tuple[Path, ...], matrix: Path | None, out: Path, verbose: b
 
     if not reports and not matrix:
         raise click.UsageError("Name at least one report.json.")
-    if out.is_dir() and all(path.resolve().parent != out.resolve() for path in reports):
-        files.clear(out)
+    files.withdraw(out, [*reports, matrix])
     expected = []
     if matrix:
         from gpu_validate.matrix.load import load
@@ -41,4 +40,5 @@ def report(reports: tuple[Path, ...], matrix: Path | None, out: Path, verbose: b
             for each in targets
         ]
     merged = merge(((path, files.read(path)) for path in reports), expected)
-    return conclude(merged, out, verbose - quiet)
+    files.claim(out)
+    return conclude(merged, out, reports, verbose - quiet)

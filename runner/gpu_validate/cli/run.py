@@ -67,4 +67,4 @@ def run(
             report = run(
                 matrix, Options(**keys), Settings(out, jobs, strict, baseline), watcher, interruption
             )
-        return conclude(report, out, verbose - quiet)
+        return conclude(report, out, [baseline], verbose - quiet)

@@ -28,7 +28,7 @@ def suggest(log: str) -> list[Suggestion]:
 
 def _line_of(match: re.Match[str]) -> str:
     log, end = match.string, match.end()
-    return (log[log.rfind("\n", 0, end) + 1 : end] + log[end : end + 300].partition("\n")[0]).strip()[-400:]
+    return (log[log.rfind("\n", 0, end) + 1 : end] + log[end:].partition("\n")[0]).strip()
 
 
 def page(rule: Rule, line: str | None = None) -> str:

@@ -1,54 +1,89 @@
-"""Keep the values of variables out of a report, wherever a target has echoed them."""
+"""Keep secrets out of a report. The judge reads the true text, so that no mask can change a verdict."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
 from typing import Any
 
-from gpu_validate.launch.masking import Mask
-from gpu_validate.report.model import TargetReport
-from gpu_validate_suites.arrays import DTYPES
-from gpu_validate_suites.levels import FRAMEWORKS
+from gpu_validate.launch.transcript import Transcript
+from gpu_validate.matrix.model import Target
+from gpu_validate.report.model import Cause, TargetReport
+from gpu_validate.report.text import clip
+from gpu_validate_suites.agent import secrets
+from gpu_validate_suites.agent.masking import UNNAMED, Mask, credentials
 from gpu_validate_suites.probes.system import RELEVANT_VARIABLES
 
-_LOOKS_SECRET = re.compile(r"^[^=]*(TOKEN|SECRET|PASSW|CREDENTIAL|_KEY=)|://[^/\s]+:[^/\s]+@", re.IGNORECASE)
-_OUR_OWN_WORDS = {*FRAMEWORKS, *DTYPES, "native"}
-# As `print(os.environ)` and `env` write them.
+MAX_LINE = 600  # characters of a cause's summary, or of one line of its evidence
+
+# As `print(os.environ)` and `env` write them. pytest may have cut the value short.
 _DICTIONARY_ITEM = re.compile(r"""(['"])([A-Z_][A-Z0-9_]*)\1: (['"])(?:\\.|(?!\3).)*\3""")
 _ASSIGNED_NAME = re.compile(r"\b(\w+)=")
+_VERSION = re.compile(r"v?\d+(\.\d+)+(\+\w+)?")
+_TEST_ID = re.compile(r"((?<![\w./-])[\w./-]+::[\w:]+(?:\[[^\]\n]*\])?)")
 
 
 class Redactor:
-    """A value under `env`, or one that looks secret, goes wherever it stands. Any other variable that is not
-    a relevant one goes where it stands beside its name."""
+    """Masks what looks secret, and what the target was given as a variable, wherever it stands. Any other
+    variable that is not a relevant one is masked where it stands beside its name."""
 
-    def __init__(self, declared: Mapping[str, str], inherited: Mapping[str, str]) -> None:
-        self._declared = declared
+    def __init__(self, target: Target, transcript: Transcript, inherited: Mapping[str, str]) -> None:
+        self._declared = target.env
         self._private = {name: value for name, value in inherited.items() if name not in RELEVANT_VARIABLES}
-        self._private |= declared
-        self._mask = Mask(
-            {
-                name: value
-                for name, value in self._private.items()
-                if (name in declared or _LOOKS_SECRET.search(f"{name}={value}"))
-                and value not in _OUR_OWN_WORDS
-            }
-        )
+        self._private |= target.env
+        built_with = target.build.args if target.build else {}
+        arguments = [
+            *target.launcher,
+            *(arg for each in (target.slurm, target.pytest) if each for arg in each.args),
+        ]
+        self._secrets = secrets.in_arguments(arguments) | transcript.secrets
+        for variables in (inherited, built_with, target.env):
+            self._secrets |= secrets.in_variables(variables)
+        given = [*target.quoted_variables.items(), *built_with.items()]
+        self._given = {value: name for name, value in given if not _VERSION.fullmatch(value)}
+        self._given |= {value: name for name, value in target.env.items()}
+        self._test_ids: set[str] = set()
 
     def redact(self, report: TargetReport) -> None:
-        for name in self._declared.keys() & report.facts.get("env", {}).keys():
-            report.facts["env"][name] = f"<{name}>"
-        report.facts = self._json(report.facts)
+        """Ids are left as they are: baselines and waivers go by them."""
+        self._test_ids = {id for check in report.checks for id in _TEST_ID.findall(check.id)}
+        # A baseline compares facts, so a value such as gfx942 must stay in them.
+        report.facts = _json(report.facts, _mask(self._secrets))
+        for name, value in report.facts.get("env", {}).items():
+            report.facts["env"][name] = f"<{name}>" if name in self._declared else self._text(value)
         waived = (cause for waiver in report.waivers for cause in waiver.waived)
         for cause in [*report.causes, *report.warnings, *waived]:
-            cause.summary, cause.fix = self._text(cause.summary), self._text(cause.fix)
-            cause.evidence = list(map(self._text, cause.evidence))
+            self._cause(cause)
         for check in report.checks:
             check.message, check.detail = self._text(check.message), self._text(check.detail)
-            if check.suite == "pytest":  # a test's parameters are part of its id
-                check.id = self._text(check.id)
+
+    @cached_property
+    def _everything(self) -> Mask:
+        return _mask(self._given | self._secrets)
+
+    @cached_property
+    def _credentials(self) -> Mask:
+        return credentials(self._secrets)
+
+    def _cause(self, cause: Cause) -> None:
+        cause.summary = clip(self._text(cause.summary), MAX_LINE)
+        cause.evidence = [clip(self._text(line), MAX_LINE) for line in cause.evidence]
+        # A fix must work when it is pasted, so only what is beyond doubt a credential is left out of it.
+        fix = self._credentials.whole_values(cause.fix)
+        cause.fix = secrets.URL_PASSWORD.sub(lambda url: url[0].replace(url[1], f"<{UNNAMED}>"), fix)
 
     def _text(self, text: str) -> str:
-        text = self._mask(text)
+        """Masked, but for the ids that it quotes."""
+        if not text:
+            return text
+        masked, start = [], 0
+        for match in _TEST_ID.finditer(text) if "::" in text else ():
+            if match[1] in self._test_ids or f"pytest.{match[1]}" in self._test_ids:
+                masked += [self._masked(text[start : match.start()]), match[1]]
+                start = match.end()
+        return "".join(masked) + self._masked(text[start:])
+
+    def _masked(self, text: str) -> str:
+        text = self._everything(text)
         for name in self._private.keys() & set(_ASSIGNED_NAME.findall(text)):
             if value := self._private[name]:
                 text = re.sub(rf"\b{name}=(['\"]?){re.escape(value)}\1(?![\w/])", f"{name}=<{name}>", text)
@@ -60,9 +95,20 @@ class Redactor:
             match[0] if name in RELEVANT_VARIABLES and name not in self._declared else f"'{name}': <{name}>"
         )
 
-    def _json(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._json(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(self._json, value))
-        return self._mask(value) if isinstance(value, str) else value
+
+def _mask(names: Mapping[str, str]) -> Mask:
+    return _shared_mask(tuple(names.items()))
+
+
+@lru_cache(maxsize=8)
+def _shared_mask(names: Iterable[tuple[str, str]]) -> Mask:
+    """The nodes of a fleet all need the same one."""
+    return Mask(dict(names))
+
+
+def _json(value: Any, mask: Mask) -> Any:
+    if isinstance(value, dict):
+        return {key: _json(item, mask) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_json(item, mask) for item in value]
+    return mask(value) if isinstance(value, str) else value

@@ -41,7 +41,7 @@ def judge_run(
             report = TargetReport(
                 transcript.name, "incomplete", target.accelerator, target.hardware, causes=[cause]
             )
-        Redactor(target.env, environ).redact(report)
+        Redactor(target, transcript, environ).redact(report)
         reports.append(report)
     waivers.warn_of_unused(reports)
     if policy.baseline and policy.whole_matrix:

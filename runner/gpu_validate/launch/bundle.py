@@ -8,8 +8,8 @@ from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 
 import gpu_validate_suites
-from gpu_validate.launch import user_tests
 from gpu_validate.launch.order import Order
+from gpu_validate.launch.own_tests import sending
 from gpu_validate_suites.agent import handover
 
 SUITES_FOLDER = Path(gpu_validate_suites.__file__).parent
@@ -17,8 +17,10 @@ SUITES_FOLDER = Path(gpu_validate_suites.__file__).parent
 
 def payload(order: Order, nonce: str) -> bytes:
     """All that is written to the standard input of the order's agent."""
+    if order.trial:
+        return handover.payload(suites(compress=False), {"nonce": nonce, "request": None})
     # A launcher may lead over a slow network, and Slurm stalls on much more than a megabyte.
-    archive = user_tests.added_to(suites(compress=order.is_remote), order.target)
+    archive = sending.added_to(suites(compress=order.is_remote), order.target, order.tests)
     return handover.payload(archive, {"nonce": nonce, "request": order.request()})
 
 

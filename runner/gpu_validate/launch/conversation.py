@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 from gpu_validate.launch import bundle
 from gpu_validate.launch.order import Order
 from gpu_validate.launch.waiting import any_done, in_background
+from gpu_validate_suites.agent import turns
 
 OVERTIME = 8.0  # after the agent's own deadline; one that misses this too is frozen
 PARTING = 3.0  # for an agent to end its workers and exit
@@ -41,6 +42,8 @@ class Audience:
         self.python_started: Future[float] = Future()
         self.greeted: Future[float] = Future()
         self.finished: Future[float] = Future()
+        self.claim: list[str] | None = None  # the GPUs whose turn the agent wants us to take for it
+        self.waited = 0.0  # seconds that it has waited for its turn
 
     def feed(self, data: bytes) -> None:
         raise NotImplementedError
@@ -59,16 +62,23 @@ def converse(order: Order, channel: Channel, audience: Audience, hello_timeout: 
     hello_due = time.monotonic() + hello_timeout
     over: Future[float] = Future()
     ended = in_background(channel.carry, audience.feed, audience.feed_errors)
+    turn, granted = None, False
     try:
         in_background(_send, channel, bundle.payload(order, audience.nonce), audience, order.heartbeat, over)
         cutoff = None
         while not cutoff and not any_done(ended, audience.finished):
             cutoff = _cutoff(order, audience, hello_due)
+            if audience.claim is not None and not granted:
+                turn = turn or turns.Turn(audience.claim)
+                if granted := turn.take():
+                    in_background(channel.write, turns.GRANTED)
     finally:
         reach(over)
         channel.hang_up()
         if not any_done(ended, within=PARTING if audience.greeted.done() else 0):
             channel.kill()
+        if turn:
+            turn.release()
     if any_done(ended, within=PARTING):
         ended.result()
     return cutoff
@@ -79,7 +89,8 @@ def _cutoff(order: Order, audience: Audience, hello_due: float) -> Cutoff | None
     if order.stop.is_set():
         return "stopped"
     if audience.greeted.done():
-        return "overdue" if now > audience.greeted.result() + order.timeout + OVERTIME else None
+        due = audience.greeted.result() + audience.waited + order.timeout + OVERTIME
+        return "overdue" if now > due else None
     if audience.python_started.done():
         hello_due = audience.python_started.result() + order.patience
     return "silent" if now > hello_due else None

@@ -1,11 +1,10 @@
 """Choose how a target is launched."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from importlib import import_module
 
-from gpu_validate.launch.masking import Mask, MaskedWatcher
 from gpu_validate.launch.order import Order
+from gpu_validate.launch.own_tests import sending
 from gpu_validate.launch.transcript import ObstacleError, Transcript
 from gpu_validate.matrix.model import Target
 from gpu_validate_suites.probes import machine
@@ -14,13 +13,20 @@ from gpu_validate_suites.probes import machine
 def launch(order: Order) -> list[Transcript]:
     """One transcript, or one for each Slurm node."""
     target = order.target
-    mask = Mask(target.env, target.build.args if target.build else {})
+    if order.tests and order.tests.withheld:
+        shown = [f"{name} {reason}" for name, reason in list(order.tests.withheld.items())[:5]]
+        more = f"; and {len(order.tests.withheld) - 5} more" if len(order.tests.withheld) > 5 else ""
+        order.stage(f"not sent unless listed in `pytest.data`: {'; '.join(shown)}{more}")
     # Only the way that is used is imported: the Docker SDK alone takes longer than the rest of a start.
     way = import_module(f"gpu_validate.launch.{_way(target)}")
     try:
-        return list(way.run(replace(order, watcher=MaskedWatcher(order.watcher, mask))))
+        transcripts: list[Transcript] = way.run(order)
     except ObstacleError as error:
         return [error.transcript(target.name)]
+    if order.tests:
+        for transcript in transcripts:
+            transcript.unsent = sending.missed(order.tests, transcript.results)
+    return transcripts
 
 
 def _way(target: Target) -> str:

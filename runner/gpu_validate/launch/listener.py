@@ -8,10 +8,12 @@ from typing import Any
 from gpu_validate.launch.conversation import Audience, Cutoff, reach
 from gpu_validate.launch.order import Watcher
 from gpu_validate.launch.transcript import INTERRUPTED, Obstacle, Transcript
+from gpu_validate_suites.agent import turns
 from gpu_validate_suites.agent.handover import MARKER
 from gpu_validate_suites.agent.wire import Decoder, Tail
 
 OLDEST_PYTHON = (3, 8)
+NOTICEABLE_WAIT = 1.0  # seconds; a slow connection alone may take nearly as long
 
 _MARKER_LINE = re.compile(rf"{MARKER}((\d+)\.(\d+)\S*)\r?(?:\n|$)")
 _BOOTSTRAP = re.compile(r"\b[0-9a-f]{200,}")  # as an error message quotes it
@@ -25,6 +27,7 @@ class Listener(Audience):
     def __init__(self, name: str, watcher: Watcher, nonce: str | None = None) -> None:
         super().__init__(nonce or new_nonce())
         self.transcript = Transcript(name)
+        self.signalled = False  # the agent ended in good order, on SIGTERM or SIGINT
         self._began = time.monotonic()
         self._marker: re.Match[str] | None = None
         self._recent = ""
@@ -70,6 +73,8 @@ class Listener(Audience):
             return Obstacle("internal-error", "the agent went wrong", self._bye["detail"])
         if ending == "deadline":
             return Obstacle("deadline", "the target did not finish in time")
+        if ending == "crowded":
+            return Obstacle(self._bye["kind"], self._bye["message"])
         if cutoff == "stopped" and not ending:
             return INTERRUPTED
         if self._decoder.damaged:
@@ -78,6 +83,8 @@ class Listener(Audience):
             return None
         if cutoff == "overdue":
             return Obstacle("deadline", "the agent stopped answering, and missed its own deadline")
+        if self.signalled:
+            return Obstacle("stream-cut", "something sent the agent a signal to end", self.output)
         if self.greeted.done():
             return Obstacle("stream-cut", f"the agent's output stopped early: {fate}", self.output)
         if self._marker and (int(self._marker[2]), int(self._marker[3])) < OLDEST_PYTHON:
@@ -104,6 +111,14 @@ class Listener(Audience):
                 self._watcher.activity(transcript.name, frame["id"], frame["share"])
             case "result":
                 self._record(frame["result"])
+            case "claim":
+                self.claim = [] if frame["scope"] == turns.scope() else frame["gpus"]
+            case "waiting":
+                if self.waited < NOTICEABLE_WAIT <= frame["seconds"]:
+                    self._watcher.stage(transcript.name, "waiting for its turn: another run has the GPUs")
+                self.waited = frame["seconds"]
+            case "signalled":
+                self.signalled = True
             case "bye":
                 self._bye = frame
                 reach(self.finished)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
-from gpu_validate.launch import user_tests
+from gpu_validate.launch.own_tests import sending
+from gpu_validate.launch.own_tests.selection import Selection
 from gpu_validate.launch.transcript import INTERRUPTED, ObstacleError
 from gpu_validate.launch.waiting import TICK
 from gpu_validate.matrix.model import Target
@@ -36,6 +37,8 @@ class Order:
     stop: threading.Event  # set when the run is interrupted: clean up and return what there is
     turn: "threading.Lock | nullcontext[None]"  # shared by the users of the same GPUs
     baseline_rates: Mapping[str, float]
+    tests: Selection | None = None  # the user's files to send
+    trial: bool = False  # only see whether an agent can start, and send it nothing of the user's
 
     @property
     def timeout(self) -> float:
@@ -70,7 +73,7 @@ class Order:
 
     @contextmanager
     def taking_turn(self) -> Iterator[None]:
-        """Have the GPUs to ourselves, as far as this run goes."""
+        """Have the GPUs to ourselves, as far as this run goes. The agent then waits for other runs."""
         if isinstance(self.turn, nullcontext):
             yield
             return
@@ -99,5 +102,7 @@ class Order:
             "floors": {name: floor for name, floor in expect.bandwidth if floor},
             "baseline_rates": dict(self.baseline_rates),
             "heartbeat": self.heartbeat,
-            "pytest": user_tests.request(target),
+            "turn_timeout": target.turn_timeout,
+            "own_container": bool(target.image or target.build),
+            "pytest": sending.request(target),
         }

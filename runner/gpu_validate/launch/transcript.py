@@ -15,6 +15,9 @@ ObstacleKind = Literal[
     "python-too-old",
     "never-connected",
     "node-down",
+    "no-headroom",
+    "out-of-memory",
+    "no-turn",
     "stream-cut",
     "deadline",
     "interrupted",
@@ -61,6 +64,8 @@ class Transcript:
     obstacle: Obstacle | None = None
     out_of_memory: bool = False  # the engine or scheduler says that the kernel killed something for it
     entrypoint_bypassed: str | None = None  # what the image's entrypoint did instead of handing over
+    unsent: dict[str, str] = field(default_factory=dict)  # by check: the project's file that it missed
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # of the image: each value's name
     python: str | None = None
     image: TestedImage | None = None
     node: str | None = None

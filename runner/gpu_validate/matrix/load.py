@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from gpu_validate.errors import UsageError
 from gpu_validate.matrix import contradictions
 from gpu_validate.matrix.document import Document, Draft
 from gpu_validate.matrix.expressions import Expressions
@@ -49,13 +50,20 @@ def load(
         if draft.name not in selected:
             continue
         keys = _overridden(draft, options, problems)
+        quoted = _quoted_variables(keys, environ or {})
         if environ is not None:
             keys = expressions.with_environment(keys, environ)
         if target := _target(draft, keys, folder, problems):
             for key, message in () if environ is None else contradictions.missing_paths(target, folder):
                 report(keys, key, message, problems)
+            target = target.model_copy(update={"quoted_variables": quoted})
             targets.append(_anchored(target, folder, Path.cwd() if options.python else folder))
-    problems.raise_any()
+    try:
+        problems.raise_any()
+    except UsageError as error:  # it may quote what `${{ env.X }}` stood for
+        from gpu_validate_suites.agent import masking, secrets
+
+        raise UsageError(masking.Mask(secrets.in_variables(environ or {}))(str(error))) from None
     return Matrix(tuple(targets), waivers or ())
 
 
@@ -86,6 +94,14 @@ def _overridden(draft: Draft, options: Options, problems: Problems) -> Table:
             0, f"--image: {draft.parent!r} runs on another machine; pick other targets with --target"
         )
     return layered(keys, flags)
+
+
+def _quoted_variables(keys: Table, environ: Mapping[str, str]) -> dict[str, str]:
+    """Those that a target hands to a program, which may echo them. One in an image's name is no secret."""
+    sections = (keys.get(name) for name in ("slurm", "pytest", "build"))
+    arguments = [section.get("args") for section in sections if isinstance(section, Table)]
+    names = re.findall(r"(?i:env)\.([\w-]+)", repr([keys.get("launcher"), keys.get("env"), arguments]))
+    return {name: environ[name] for name in names if name in environ}
 
 
 def _target(draft: Draft, keys: Table, folder: Path, problems: Problems) -> Target | None:

@@ -4,6 +4,8 @@ from datetime import date
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
 from gpu_validate.matrix import values
 from gpu_validate.matrix.expectations import Amount, Names, Versions
 from gpu_validate.matrix.kinds import (
@@ -66,6 +68,9 @@ class Docker(Section):
     runtime: str | None = key(TEXT, None, "The container runtime, such as `nvidia`.")
     volumes: tuple[str, ...] = key(listed(VOLUME), [], "Mounts, as `HOST:/CONTAINER` with an optional `:ro`.")
     workdir: str | None = key(TEXT, None, "The working directory, if not the image's.")
+    trust_entrypoint: bool = key(
+        BOOLEAN, False, "Give the image's entrypoint its volumes and network before it has handed over."
+    )
     hello_timeout: float = key(DURATION, "10s", "How long the image's entrypoint may take to hand over.")
 
 
@@ -85,7 +90,7 @@ class Pytest(Section):
     paths: tuple[Path, ...] = key(TEST_PATHS, ..., "Test files or folders.")
     args: tuple[str, ...] = key(WORDS, [], "More options for pytest.")
     data: tuple[Path, ...] | None = key(
-        listed(PATH), None, "Other files to send. Without it, the helpers and data beside the tests."
+        listed(PATH), None, "Other files to send. Without it, what lies in a folder of tests."
     )
     folder: Path = Path()  # of the matrix file
 
@@ -144,12 +149,15 @@ class Target(Section):
     level: str = key(choice(*LEVELS), "quick", "How much to check.")
     suites: tuple[str, ...] | None = key(names(choice(*SUITES)), None, "Suites by name, instead of `level`.")
     duration: float = key(DURATION, "10m", "How long `stress` runs. It is added to both deadlines.")
-    timeout: float = key(DURATION, "10m", "The deadline of the whole target, pull and build aside.")
+    timeout: float = key(DURATION, "10m", "The deadline of the whole target, pull, build and its turn aside.")
     check_timeout: float = key(DURATION, "2m", "The deadline of one check, or one import.")
+    turn_timeout: float = key(DURATION, "1h", "How long to wait while another run has the same GPUs.")
     python: str | None = key(
         TEXT, None, "The interpreter. In an image or behind a launcher it is found there."
     )
-    env: dict[str, str] = key(VARIABLES, {}, "Variables for the target. Their values reach no report.")
+    env: dict[str, str] = key(
+        VARIABLES, {}, "Variables for the target. Their values are [masked](safety.md#secrets)."
+    )
     image: str | None = key(IMAGE, None, "Run in this image.")
     pull: Literal["always", "missing", "never"] = key(
         choice("always", "missing", "never"), "missing", "When to pull the image."
@@ -162,6 +170,7 @@ class Target(Section):
     pytest: Pytest | None = key(Pytest, None, "Your own tests. A plain list is its `paths`.")
     supports: Supports = key(Supports, {}, "What the image must be able to run on.")
     expect: Expect = key(Expect, {}, "What must be true of the target, whatever the suites.")
+    quoted_variables: dict[str, str] = Field({}, repr=False)  # what `${{ env.X }}` put into arguments
 
     @property
     def selected_suites(self) -> tuple[str, ...]:

@@ -1,19 +1,27 @@
-"""The folder of reports. It holds the whole of one run's files, or none."""
+"""The folder of reports. It holds the whole of one run's files, or none.
+
+`inputs` are the files that a command was told to read. A report.json among them is never lost: it stays until
+the result replaces it, or, as the baseline of a run, is set aside until a run passes.
+"""
 
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from gpu_validate.errors import Unwritable, UsageError
+from gpu_validate.report import ownership
 from gpu_validate.report.model import Report
 
-# report.json is put in place last and removed first: whoever finds it finds the others.
-NAMES = ("report.json", "junit.xml", "summary.md", "report.html")
+NAMES = tuple(ownership.SIGNATURES)
+RECORD = "report.json"
+SET_ASIDE = "report.baseline.json"
 LOCK_PATIENCE = 2.0  # seconds; a holder only renames four files
+
+Inputs = Sequence[Path | None]
 
 
 def preload() -> None:
@@ -33,18 +41,30 @@ def _writers() -> dict[str, Callable[[Report], Iterable[bytes]]]:
     }
 
 
-def clear(out: Path) -> None:
-    """Make the folder and remove the reports of an earlier run. Raises Unwritable."""
+def withdraw(out: Path, inputs: Inputs = ()) -> None:
+    """Remove our reports of an earlier run. A command does this first, so that no mistake leaves a pass."""
+    if os.path.isdir(out):
+        with _turn(out):
+            if errors := _remove(out, inputs):
+                raise _unwritable(out, errors[0]) from errors[0]
+
+
+def claim(out: Path, baseline: Path | None = None) -> None:
+    """Make the folder ready for a result. Raises UsageError if someone else's file is in the way."""
     try:
         out.mkdir(parents=True, exist_ok=True)
+        rolls = _names_record([baseline], out)
+        if problem := _foreign_files(out, [*NAMES, SET_ASIDE] if rolls else NAMES):
+            raise UsageError(problem)
+        if rolls:
+            with _turn(out):
+                _baseline_in(out).replace(out / SET_ASIDE)
+                ownership.remove(out / RECORD)
     except OSError as error:
         raise _unwritable(out, error) from error
-    with _turn(out):
-        if errors := _remove(out):
-            raise _unwritable(out, errors[0]) from errors[0]
 
 
-def write(report: Report, out: Path) -> None:
+def write(report: Report, out: Path, inputs: Inputs = ()) -> None:
     """Write every format. If that fails, none is left, old or new, and Unwritable says why."""
     drafts = {name: out / f".{name}.{os.urandom(6).hex()}.tmp" for name in NAMES}
     try:
@@ -53,10 +73,14 @@ def write(report: Report, out: Path) -> None:
             with drafts[name].open("xb") as draft:
                 draft.writelines(writer(report))
         with _turn(out):
+            if problem := _foreign_files(out, NAMES):  # one that appeared during the run
+                raise Unwritable(problem)
             for name in reversed(NAMES):
                 drafts[name].replace(out / name)
+            if report.verdict == "passed" and (not _names_record(inputs, out) or _supersedes(report, out)):
+                ownership.remove(out / SET_ASIDE, RECORD)
     except BaseException as error:
-        _remove(out)
+        _remove(out, inputs)
         for path in drafts.values():
             with suppress(OSError):
                 path.unlink()
@@ -65,12 +89,19 @@ def write(report: Report, out: Path) -> None:
         raise
 
 
+def read_baseline(path: Path) -> Report:
+    """Open a baseline. One that a run has set aside still answers to its old name. Raises UsageError."""
+    folder, name = os.path.split(os.path.realpath(path))
+    aside = name == RECORD and _baseline_in(Path(folder)).name == SET_ASIDE
+    return read(Path(folder, SET_ASIDE) if aside else path)
+
+
 def read(path: Path) -> Report:
     """Open a stored report.json. Raises UsageError."""
     from gpu_validate.report import record
 
     if path.is_dir():
-        raise UsageError(f"{path} is a folder: name the report in it, such as {path / NAMES[0]}")
+        raise UsageError(f"{path} is a folder: name the report in it, such as {path / RECORD}")
     try:
         return record.load(path.read_bytes())
     except OSError as error:
@@ -86,18 +117,51 @@ def json_schema() -> dict[str, Any]:
     return record.json_schema()
 
 
-def _remove(out: Path) -> list[OSError]:
+def _names_record(inputs: Inputs, out: Path) -> bool:
+    """Whether the folder's report.json is an input. So it is if the folder was named by mistake."""
+    spellings = {os.path.realpath(out / RECORD), os.path.realpath(out)}
+    return any(os.path.realpath(path) in spellings for path in inputs if path)
+
+
+def _remove(out: Path, inputs: Inputs) -> list[OSError]:
     errors = []
     for name in NAMES:
         try:
-            (out / name).unlink(missing_ok=True)
+            if not (name == RECORD and _names_record(inputs, out)):
+                ownership.remove(out / name)
         except OSError as error:
             errors.append(error)
-            # In a read-only folder, an old report can often still be emptied.
-            with suppress(OSError):
-                if not (out / name).is_symlink():
-                    os.truncate(out / name, 0)
     return errors
+
+
+def _foreign_files(out: Path, names: Iterable[str]) -> str | None:
+    kinds = {out / name: RECORD if name == SET_ASIDE else name for name in names}
+    if foreign := [str(file) for file, kind in kinds.items() if ownership.is_foreign(file, kind)]:
+        them = "it" if len(foreign) == 1 else "them"
+        return (
+            f"will not replace {', '.join(foreign)}: gpu-validate did not write {them}. "
+            f"Move {them}, or choose another folder with --out"
+        )
+    return None
+
+
+def _baseline_in(out: Path) -> Path:
+    """The file that `--baseline OUT/report.json` means."""
+    if not ownership.is_ours(out / SET_ASIDE, RECORD):
+        return out / RECORD
+    with suppress(UsageError):
+        if _supersedes(read(out / RECORD), out):  # put there since, as a CI cache does
+            return out / RECORD
+    return out / SET_ASIDE
+
+
+def _supersedes(report: Report, out: Path) -> bool:
+    """A pass is the next baseline, unless --target left out some of what the one set aside holds."""
+    if report.verdict != "passed" or not ownership.is_ours(out / SET_ASIDE, RECORD):
+        return False
+    earlier = read(out / SET_ASIDE)
+    now, before = ({each.group or each.name for each in run.targets} for run in (report, earlier))
+    return before <= now or len(before) == len(now) == 1
 
 
 def _unwritable(out: Path, error: OSError) -> Unwritable:

@@ -11,6 +11,15 @@ from gpu_validate.report.rates import Rate, rates
 SLOW = 0.10  # of the median
 FEWEST_READINGS = 3
 LISTED_ONE_BY_ONE = 6
+# These are met on the machine, but come of the job's own limits and settings, or of another job.
+_NO_REASON_TO_DRAIN = {
+    "deadline",
+    "out-of-memory",
+    "gpu-busy",
+    "unmeasured",
+    "igpu-first",
+    "compat-unsupported-gpu",
+}
 
 
 @dataclass(slots=True)
@@ -109,13 +118,22 @@ def _group(
 
 
 def _bad(targets: list[TargetReport]) -> dict[str, str]:
-    """Those that did not pass. Nodes have a list of their own, since scontrol knows no other name."""
+    """Nodes have a list of their own, to drain them by, and are on it only for a fault of their machine."""
     bad = [target for target in targets if target.verdict != "passed"]
     lists = {
-        "bad nodes": list(dict.fromkeys(target.node for target in bad if target.node)),
+        "bad nodes": list(
+            dict.fromkeys(each.node for each in bad if each.node and _has_faulty_machine(each))
+        ),
         "bad targets": [target.name for target in bad if not target.node and len(targets) > 2],
     }
     return {label: names(found) for label, found in lists.items() if found}
+
+
+def _has_faulty_machine(target: TargetReport) -> bool:
+    faults = {cause.id for cause in target.causes if cause.side == "machine"} - _NO_REASON_TO_DRAIN
+    if any(each.id == "gpu-busy" for each in [*target.causes, *target.warnings]):
+        faults.discard("too-slow")  # the other job may have had the rest of the rate
+    return bool(faults)
 
 
 def _model(target: TargetReport) -> str:

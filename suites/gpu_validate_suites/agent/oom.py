@@ -1,26 +1,31 @@
-"""Tell the kernel's OOM killer from any other SIGKILL, by the counter of this process's control group."""
+"""The kernel's OOM killer: be its first choice, and tell it from any other SIGKILL."""
 
 from __future__ import annotations
 
-import posixpath
+import contextlib
 import re
 
+from gpu_validate_suites.probes import memory
 from gpu_validate_suites.probes.files import read
 
 SIGNAL = 9
+FIRST_VICTIM = 1000
 
-# By the controllers of a line in /proc/self/cgroup: version 1, then version 2.
-_COUNTERS = {"memory": "/sys/fs/cgroup/memory{}/memory.oom_control", "": "/sys/fs/cgroup{}/memory.events"}
+_SCORE = "/proc/self/oom_score_adj"
+
+
+def volunteer(score: int = FIRST_VICTIM) -> None:
+    """Have this process and its children killed before other people's. That needs no privilege."""
+    with contextlib.suppress(OSError, ValueError):
+        if int(read(_SCORE)) < score:
+            with open(_SCORE, "w") as file:
+                file.write(str(score))
 
 
 def kills() -> int:
-    """How many processes of the group were killed so far; 0 where that cannot be read."""
-    groups = dict(line.split(":", 2)[1:] for line in read("/proc/self/cgroup").splitlines())
-    for controller, counter in _COUNTERS.items():
-        # A container sees only the end of the path, and a group may leave memory to its parent.
-        group = groups.get(controller)
-        while group:
-            if count := re.search(r"^oom_kill (\d+)", read(counter.format(group)), re.MULTILINE):
-                return int(count[1])
-            group = posixpath.dirname(group) if group != "/" else None
+    """How many processes of this control group were killed so far; 0 where that cannot be read."""
+    for folder in memory.groups():
+        counters = read(f"{folder}/memory.oom_control") or read(f"{folder}/memory.events")
+        if count := re.search(r"^oom_kill (\d+)", counters, re.MULTILINE):
+            return int(count[1])
     return 0

@@ -14,7 +14,7 @@ from typing import IO, Any, Callable, Iterator
 
 from gpu_validate_suites import lifetime
 from gpu_validate_suites.agent import handover, oom
-from gpu_validate_suites.agent.wire import Decoder, Tail, shorten
+from gpu_validate_suites.agent.wire import Decoder, Tail
 from gpu_validate_suites.messages import Job, Planned, Request, Result, planned, result_of
 from gpu_validate_suites.probes.loaded import mapped_libraries
 
@@ -43,7 +43,8 @@ class WorkerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={**os.environ, **request["env"]},
+            # No bytecode is left in the user's environment, project or volumes.
+            env={**os.environ, **request["env"], "PYTHONDONTWRITEBYTECODE": "1"},
             start_new_session=True,
         )
         self._readers = [
@@ -102,7 +103,7 @@ class WorkerProcess:
         else:
             kind, message = "crash", f"the process exited with code {code} before it had an answer"
         stack = str(self._decoder.noise).rpartition(handover.MARKER + sys.version.split()[0])[2]
-        detail, output = shorten(stack.strip()), str(self._output)
+        detail, output = stack.strip(), str(self._output)
         return result_of(
             check,
             status="error",

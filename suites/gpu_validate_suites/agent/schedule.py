@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
+from gpu_validate_suites.agent import neighbours
 from gpu_validate_suites.levels import FIRST_COMPUTATION, FRAMEWORKS
-from gpu_validate_suites.messages import Job, Request, Result
+from gpu_validate_suites.messages import Job, Neighbours, Request, Result
+from gpu_validate_suites.outcomes import GpuFull
 
 Facts = Mapping[str, Mapping[str, Any]]
 
@@ -14,7 +16,9 @@ SHARED_SUITES = ("scatter", "finite", "compute", "dataloader", "compile")
 EXCLUSIVE_SUITES = (("native", ("memory", "bandwidth")), ("torch", ("collectives",)), ("native", ("stress",)))
 
 
-def stages(request: Request, facts: Facts, failures: Sequence[Result]) -> Iterator[list[Job]]:
+def stages(
+    request: Request, facts: Facts, failures: Sequence[Result], take_turn: Callable[[], bool]
+) -> Iterator[list[Job]]:
     """Yield groups of jobs in order. `facts` and `failures` grow as the caller runs each group."""
     suites = request["suites"]
     on_gpus = request["hardware"] and request["accelerator"] in ("cuda", "rocm", "gpu")
@@ -24,15 +28,24 @@ def stages(request: Request, facts: Facts, failures: Sequence[Result]) -> Iterat
     # Before our own workers are on the GPUs, where they would count as other processes.
     if on_gpus:
         yield [{"task": "monitor", "name": "monitor"}]
+        if take_turn() or _neighbours(facts)["occupied"]:  # the first readings may have been of another run
+            yield [{"task": "monitor", "name": "monitor"}]
+    others = _neighbours(facts)
+
+    def on(backend: str, suites: list[str]) -> Job:
+        return {"task": "backend", "name": backend, "suites": suites, "neighbours": others}
 
     shared = ["versions", "devices", *(suite for suite in SHARED_SUITES if suite in suites)]
-    computing: list[Job] = [{"task": "backend", "name": name, "suites": shared} for name in backends]
+    computing: list[Job] = [on(name, shared) for name in backends]
     looking: list[Job] = [{"task": "inventory", "name": "inventory"}]
     # A framework's own worker imports it.
     looking += [{"task": "package", "name": name} for name in request["packages"] if name not in frameworks]
     looking += [{"task": "module", "name": name} for name in request["imports"]]
-    if _admits_one_process(facts):
-        yield from ([job] for job in computing)
+    if _admits_one_process(facts) or others["occupied"]:
+        # One context at a time. The native back end goes first, to say whether a full GPU is one of ours.
+        for job in sorted(computing, key=lambda job: job["name"] != "native"):
+            if not _has_full_gpu(failures):
+                yield [job]
         yield looking
     else:
         yield computing + looking
@@ -40,15 +53,23 @@ def stages(request: Request, facts: Facts, failures: Sequence[Result]) -> Iterat
     for backend, group in EXCLUSIVE_SUITES:
         wanted = [suite for suite in group if suite in suites]
         if wanted and backend in backends and _works(backend, facts, failures):
-            yield [{"task": "backend", "name": backend, "suites": wanted}]
+            yield [on(backend, wanted)]
     # After a failure on a GPU too: its counters and the kernel's log may say why.
     troubled = any(failure["device"] not in (None, "cpu") for failure in failures)
     if "exclusive" in facts.get("monitor", {}) and ("stress" in suites or troubled):
         yield [{"task": "monitor", "name": "monitor_after"}]
-    if "pytest" in suites:
+    if "pytest" in suites and not _has_full_gpu(failures):
         yield [{"task": "user_tests", "name": "pytest"}]
     if failures:
         yield [{"task": "evidence", "name": "evidence", "failures": list(failures[:200])}]
+
+
+def _neighbours(facts: Facts) -> Neighbours:
+    return neighbours.find(facts.get("monitor", {}).get("gpus", ()))
+
+
+def _has_full_gpu(failures: Sequence[Result]) -> bool:
+    return any(failure["kind"] == GpuFull.kind for failure in failures)
 
 
 def _admits_one_process(facts: Facts) -> bool:

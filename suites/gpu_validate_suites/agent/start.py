@@ -8,6 +8,7 @@ import os
 import sys
 from typing import NamedTuple, NoReturn
 
+from gpu_validate_suites.agent import oom
 from gpu_validate_suites.agent.wire import Sender
 
 
@@ -22,6 +23,7 @@ class Origin(NamedTuple):
 
 
 def start(origin: Origin, body: bytes) -> NoReturn:
+    oom.volunteer()
     message = json.loads(body)
     # From here on, whatever anyone prints goes to standard error, away from the frames.
     sender = Sender(os.dup(1), message["nonce"])
@@ -31,6 +33,9 @@ def start(origin: Origin, body: bytes) -> NoReturn:
             from gpu_validate_suites.agent.worker import work
 
             work(origin, sender, message["request"], message["job"])
+        elif message["request"] is None:  # the runner only wants to see that an agent can start here
+            sender.send("hello", python=sys.executable)
+            sender.send("bye", ending="finished")
         else:
             from gpu_validate_suites.agent.supervisor import Supervisor
 

@@ -13,7 +13,8 @@ import traceback
 from typing import Any, Callable, Sequence
 
 from gpu_validate_suites import lifetime
-from gpu_validate_suites.agent import schedule, scratch
+from gpu_validate_suites.agent import headroom, schedule, scratch, turns
+from gpu_validate_suites.agent.outbox import Outbox
 from gpu_validate_suites.agent.process import WorkerProcess
 from gpu_validate_suites.agent.start import Origin
 from gpu_validate_suites.agent.wire import Sender
@@ -23,12 +24,13 @@ from gpu_validate_suites.probes import machine
 
 MAX_HANGS_PER_DEVICE = 2
 MAX_CRASHES_PER_DEVICE = 8
+TURN_INTERVAL = 0.3  # seconds between two tries
 
 
 class Supervisor:
     def __init__(self, origin: Origin, sender: Sender, request: Request) -> None:
         self._bundle = origin.bundle
-        self._sender = sender
+        self._outbox = Outbox(sender, request["env"])
         self._request = request
         self._facts: dict[str, dict[str, Any]] = collections.defaultdict(dict)
         self._failures: list[Result] = []
@@ -37,16 +39,21 @@ class Supervisor:
         self._scratch: str | None = None
         self._stopping = False
         self._last_heard = time.monotonic()
+        self._waited = 0.0  # for our turn, which does not count against the deadline
+        self._granted = threading.Event()
+        self._turn: turns.Turn | None = None  # held until this process ends
 
     def run(self) -> None:
         """Run the request until it is done, its deadline passes or the runner goes away."""
         lifetime.adopt_orphans()
+        lifetime.dump_no_core()
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: self._ending.put("stopped"))
-        self._sender.send("hello", python=sys.executable)
+            signal.signal(number, lambda *_: self._ending.put("signalled"))
+        self._outbox.send("hello", python=sys.executable)
         if tests := self._request["pytest"]:
             tests["scratch"] = self._scratch = scratch.create()
         self._spawn(self._hold_lifeline)
+        self._spawn(lambda: headroom.watch(self._request))
         self._spawn(self._run_stages)
         try:
             ending = self._await_ending()
@@ -59,16 +66,20 @@ class Supervisor:
                 scratch.remove(self._scratch)
         if isinstance(ending, OSError):
             raise ending  # the runner is gone, or the machine has run out of something
-        if isinstance(ending, BaseException):
+        if isinstance(ending, headroom.Crowded):
+            self._outbox.send("bye", ending="crowded", kind=ending.kind, message=str(ending))
+        elif isinstance(ending, BaseException):
             lines = traceback.format_exception(type(ending), ending, ending.__traceback__)
-            self._sender.send("bye", ending="broken", detail="".join(lines))
+            self._outbox.send("bye", ending="broken", detail="".join(lines))
+        elif ending == "signalled":
+            self._outbox.send("signalled")
         elif ending != "stopped":
-            self._sender.send("bye", ending=ending)
+            self._outbox.send("bye", ending=ending)
 
     def _await_ending(self) -> str | BaseException:
         deadline = time.monotonic() + self._request["timeout"]
         patience = self._request["heartbeat"]
-        while (left := deadline - time.monotonic()) > 0:
+        while (left := deadline + self._waited - time.monotonic()) > 0:
             try:
                 return self._ending.get(timeout=min(left, 1.0))
             except queue.Empty:
@@ -88,8 +99,10 @@ class Supervisor:
         return thread
 
     def _hold_lifeline(self) -> None:
-        while os.read(0, 4096):
+        while data := os.read(0, 4096):
             self._last_heard = time.monotonic()
+            if turns.GRANTED in data:
+                self._granted.set()
         self._ending.put("stopped")
 
     def _run_stages(self) -> None:
@@ -99,9 +112,32 @@ class Supervisor:
         self._forward(
             {"type": "facts", "key": "run", "values": {"accelerator": self._request["accelerator"]}}
         )
-        for jobs in schedule.stages(self._request, self._facts, self._failures):
+        for jobs in schedule.stages(self._request, self._facts, self._failures, self._take_turn):
             self._run_side_by_side(jobs)
-        self._ending.put("finished")
+        if not self._stopping:
+            self._ending.put("finished")
+
+    def _take_turn(self) -> bool:
+        """Wait until no other run of ours is on the GPUs. Returns whether one was."""
+        request, began = self._request, time.monotonic()
+        listed = self._facts["monitor"].get("gpus", ())
+        gpus = turns.names(listed, request["accelerator"], {**os.environ, **request["env"]})
+        turn = self._turn = turns.Turn(gpus)
+        if request["heartbeat"]:  # only then can the runner answer
+            self._outbox.send("claim", gpus=gpus, scope=turns.scope())
+            self._granted.wait(TURN_INTERVAL)
+        else:
+            self._granted.set()
+        while not (self._granted.is_set() and turn.take()):
+            time.sleep(TURN_INTERVAL)
+            self._waited = time.monotonic() - began
+            self._outbox.send("waiting", seconds=self._waited)
+            if self._waited > request["turn_timeout"]:
+                message = (
+                    f"another run of gpu-validate still had the GPUs after {request['turn_timeout']:g} s"
+                )
+                raise headroom.Crowded(message, "no-turn")
+        return bool(self._waited)
 
     def _run_side_by_side(self, jobs: Sequence[Job]) -> None:
         waiting = collections.deque(jobs)
@@ -114,7 +150,8 @@ class Supervisor:
                     return
                 self._run_job(job)
 
-        for thread in [self._spawn(take_jobs) for _ in jobs[: max(4, os.cpu_count() or 1)]]:
+        at_once = max(4, os.cpu_count() or 1) if headroom.admits(self._request, jobs) else 1
+        for thread in [self._spawn(take_jobs) for _ in jobs[:at_once]]:
             thread.join()
 
     def _run_job(self, job: Job) -> None:
@@ -126,6 +163,9 @@ class Supervisor:
             worker = WorkerProcess(self._bundle, self._request, {**job, "skip": sorted(settled)})
             self._workers.add(worker)
             for frame in worker.frames():
+                if frame["type"] == "crowded":
+                    self._stopping = True
+                    raise headroom.Crowded(frame["message"])
                 if frame["type"] == "plan":
                     planned.update((check["id"], check) for check in frame["checks"])
                 elif frame["type"] == "result":
@@ -153,11 +193,14 @@ class Supervisor:
     def _forward(self, frame: dict[str, Any]) -> None:
         if self._scratch and frame["type"] == "result" and frame["result"]["suite"] == "pytest":
             scratch.tidy(frame["result"], self._scratch)
+        if frame["type"] == "secrets":
+            self._outbox.learn(frame["found"])
+            return
         if frame["type"] == "facts":
             self._facts[frame["key"]].update(frame["values"])
         elif frame["type"] == "result" and frame["result"]["status"] in ("failed", "error"):
             self._failures.append(frame["result"])
-        self._sender.send(**frame)
+        self._outbox.send(**frame)
 
 
 def _is_hopeless(check: Planned, deaths: Sequence[Result]) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import threading
 import zlib
 from typing import Any, Mapping
@@ -24,7 +25,15 @@ def encode(nonce: str, frame: Mapping[str, object]) -> bytes:
 
 def shorten(text: str, limit: int = MAX_TEXT) -> str:
     """Keep both ends: an error names its subject first and its reason last."""
-    return text if len(text) <= limit else f"{text[: limit // 2]}\n[...]\n{text[-limit // 2 :]}"
+    if len(text) <= limit:
+        return text
+    start = _without_first_word(text[: limit // 2][::-1])[::-1]
+    return f"{start}\n[...]\n{_without_first_word(text[-limit // 2 :])}"
+
+
+def _without_first_word(text: str) -> str:
+    """A word that a cut has split is dropped whole, since half a secret no longer has the shape of one."""
+    return re.sub(r"\A\S{0,300}\s?", "", text)
 
 
 class Sender:
@@ -49,15 +58,18 @@ class Tail:
     def __init__(self, size: int = MAX_TEXT) -> None:
         self._size = size
         self._data = b""
+        self._length = 0
 
     def feed(self, data: bytes) -> None:
+        self._length += len(data)
         self._data = (self._data + data[-self._size :])[-self._size :]
 
     def ends_a_line(self) -> bool:
         return self._data.endswith(b"\n")
 
     def __str__(self) -> str:
-        return self._data.decode(errors="replace").strip()
+        text = self._data.decode(errors="replace")
+        return (f"[...] {_without_first_word(text)}" if self._length > self._size else text).strip()
 
 
 class Decoder:

@@ -12,6 +12,7 @@ from types import TracebackType
 from typing import Callable, Iterable, Mapping
 
 from gpu_validate_suites import lifetime
+from gpu_validate_suites.agent import headroom, secrets
 from gpu_validate_suites.agent.start import Origin
 from gpu_validate_suites.agent.wire import Sender, shorten
 from gpu_validate_suites.messages import Job, Planned, Request, Result, result_of
@@ -19,7 +20,7 @@ from gpu_validate_suites.meter import Meter
 from gpu_validate_suites.outcomes import Failed, Skip
 from gpu_validate_suites.probes import loaded
 
-MAX_MESSAGE = 2000
+MAX_RAW_TEXT = 200_000  # characters that the agent is given to mask; it then shortens them further
 _OURS = "gpu_validate_suites"
 
 
@@ -27,6 +28,11 @@ def work(origin: Origin, sender: Sender, request: Request, job: Job) -> None:
     lifetime.die_with_parent()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     faulthandler.enable(sender.descriptor)
+    try:
+        headroom.require(request, job, origin.target_path)
+    except headroom.Crowded as error:
+        sender.send("crowded", message=str(error))
+        return
     task = importlib.import_module(f"gpu_validate_suites.tasks.{job['task']}")
     task.run(Worker(origin, sender, request, job))
     sender.send("done")
@@ -38,6 +44,7 @@ class Worker:
         self.request = request
         self.job = job
         self._sender = sender
+        self._variables: dict[str, str] = {}  # those whose secrets the agent knows
 
     def enter_target(self) -> None:
         """Let imports behave as in a job of the user's own, a file that shadows a module included."""
@@ -79,8 +86,11 @@ class Worker:
     def report(self, result: Result) -> None:
         if result["status"] in ("failed", "error"):
             result["data"] = {**result.get("data", {}), **loaded.snapshot()}
-        result["message"] = shorten(result.get("message", ""), MAX_MESSAGE)
-        result["detail"] = shorten(result.get("detail", ""))
+        if result["status"] != "passed" and (variables := dict(os.environ)) != self._variables:
+            self._variables = variables
+            self._sender.send("secrets", found=secrets.in_variables(variables))
+        result["message"] = shorten(result.get("message", ""), MAX_RAW_TEXT)
+        result["detail"] = shorten(result.get("detail", ""), MAX_RAW_TEXT)
         self._sender.send("result", result=result)
 
     def step(
@@ -107,6 +117,7 @@ class Worker:
         result["seconds"] = time.perf_counter() - started
         if meter:
             result.update({"metrics": meter.metrics, "series": meter.series})
+            result.setdefault("message", meter.remark)
         self.report(result)
         return result
 

@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import sys
+
 from gpu_validate_suites.backends.base import Backend
+from gpu_validate_suites.outcomes import Failed
 from gpu_validate_suites.registry import check
 from gpu_validate_suites.verify import expect_equal, expect_placed
+
+
+class NoSharedMemory(Failed):
+    """/dev/shm has no room for the batches."""
+
+    kind = "shm"
 
 
 @check(backends=["torch"], per="backend")
@@ -12,6 +22,7 @@ def worker_processes(backend: Backend) -> None:
     """Two workers deliver ImageNet-sized batches, whole and in order. Tiny ones would fit any /dev/shm."""
     from gpu_validate_suites.backends.torch import loading
 
+    _require_shared_memory(loading.SHARED_MEMORY)
     devices = backend.accelerators or [backend.host]
     delivered = 0
     for number, batch in enumerate(loading.batches(pinned=devices[0].name.startswith(("cuda", "rocm")))):
@@ -27,3 +38,15 @@ def worker_processes(backend: Backend) -> None:
         expect_equal(pixels.amax(1).tolist(), wanted, f"brightest pixels of batch {number}")
         delivered += len(wanted)
     expect_equal(delivered, len(loading.Images()), "images delivered")
+
+
+def _require_shared_memory(needed: int) -> None:
+    """Filling /dev/shm would crash the loaders of any other job that uses it."""
+    if sys.platform == "linux" and os.path.isdir("/dev/shm"):
+        shm = os.statvfs("/dev/shm")
+        free = shm.f_bavail * shm.f_frsize
+        if shm.f_blocks - shm.f_bfree > needed // shm.f_frsize:
+            needed *= 2  # another job is using it, and its use comes and goes
+        if shm.f_blocks and free < needed:  # no blocks is no limit
+            message = f"the batches need {needed >> 20} MiB of /dev/shm, and {free >> 20} are free"
+            raise NoSharedMemory(message, in_use=shm.f_blocks * shm.f_frsize >= needed)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpu_validate_suites.backends.native import patterns, sensors
+from gpu_validate_suites.backends.native import patterns, room, sensors
 from gpu_validate_suites.backends.native.backend import Gpu
 from gpu_validate_suites.backends.native.buffers import Buffer
 from gpu_validate_suites.backends.native.context import Context
@@ -24,12 +24,17 @@ class NotCovered(Failed):
 
 @check(backends=["native"], per="gpu", together=True)
 def patterns_read_back(device: Gpu, meter: Meter) -> None:
-    """Address, random and inverted patterns read back from 90% of the free memory; half, if shared."""
+    """Address, random and inverted patterns read back from 90% of the free memory; less, if it is shared."""
     context = device.context
     _load_kernels(context)
-    free = context.free_memory()
-    if sensors.is_shared(context):
-        required, aim = 0.5, 0.51 * free
+    space = room.measure(context)
+    free, why = space.free, ""
+    aim: float
+    if space.beside_a_job:
+        required, aim, why = 0.3, space.usable, "; the rest was left for another job on this GPU"
+        meter.record("in_use", (space.total - free) / (1 << 30), "GiB")
+    elif sensors.is_shared(context):
+        required, aim, why = 0.5, 0.51 * free, "; the system or a display shares it"
     else:
         required, aim = 0.9, free - max(0.03 * free, min(0.08 * free, 512 << 20))  # the driver needs some too
     regions = _take(context, int(aim))
@@ -37,6 +42,7 @@ def patterns_read_back(device: Gpu, meter: Meter) -> None:
     covered = taken / max(free, 1)
     meter.record("covered", round(100 * covered, 1), "%")
     meter.record("tested", taken / (1 << 30), "GiB")
+    meter.remark = f"tested {taken >> 20} of {space.total >> 20} MiB, {covered:.0%} of what was free{why}"
 
     plain = [Pattern(), *(Pattern.fresh() for _ in range(RANDOM_PATTERNS))]
     for done, pattern in enumerate(plain, 1):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ntpath
 import time
 from contextlib import suppress
 from functools import lru_cache
@@ -170,8 +171,9 @@ def _processes(handle: Handle) -> list[Process]:
     for each in _call("DeviceGetComputeRunningProcesses", handle):
         processes.append({"pid": each.pid, "name": None, "memory": each.usedGpuMemory})
         with suppress(DriverError, UnicodeError):  # it may have ended, or be outside this container
-            # Some drivers give the whole command line, which may hold a secret.
-            processes[-1]["name"] = _call("SystemGetProcessName", each.pid).partition(" ")[0]
+            # It is a path, or with some drivers the whole command line, and may be another user's.
+            program = _call("SystemGetProcessName", each.pid).partition(" ")[0]
+            processes[-1]["name"] = ntpath.basename(program)  # which takes either kind of slash
     return processes
 
 

@@ -8,7 +8,7 @@ import itertools
 import os
 import sys
 import threading
-from typing import Sequence
+from typing import TYPE_CHECKING, Sequence, cast
 
 from gpu_validate_suites import registry
 from gpu_validate_suites.agent.worker import Worker
@@ -17,8 +17,13 @@ from gpu_validate_suites.importing import Package
 from gpu_validate_suites.levels import FIRST_COMPUTATION
 from gpu_validate_suites.messages import Planned, Result, planned
 from gpu_validate_suites.meter import Meter
+from gpu_validate_suites.outcomes import GpuFull
+from gpu_validate_suites.probes import pci
 from gpu_validate_suites.probes.system import temporary_folder
 from gpu_validate_suites.registry import Case
+
+if TYPE_CHECKING:
+    from gpu_validate_suites.backends.native.backend import NativeBackend
 
 
 def run(worker: Worker) -> None:
@@ -95,8 +100,30 @@ def _planned(case: Case) -> Planned:
     return planned(case.id, case.backend, case.devices[0] if case.devices else None)
 
 
+def _make_way(worker: Worker, backend: Backend, cases: Sequence[Case]) -> set[str]:
+    """Tell each GPU of the jobs on it. Those that are too full to open are failed, and returned."""
+    neighbours, full = worker.job["neighbours"], set()
+    for gpu in cast("NativeBackend", backend).accelerators:
+        facts = gpu.context.facts
+        address = pci.parent(facts["pci"]) if "pci" in facts else None
+        gpu.context.has_listed_job = address in neighbours["listed"]
+        # An integrated GPU has a small reserve of its own, and computes in the host's memory.
+        if address in neighbours["full"] and not facts.get("integrated"):
+            full.add(gpu.name)
+
+    def refuse() -> None:
+        raise GpuFull(
+            "it was not opened, since that would take the last of the memory that another job has left"
+        )
+
+    for case in cases:
+        if case.check.name == FIRST_COMPUTATION and full.intersection(case.devices):
+            worker.step(_planned(case), refuse)
+    return full
+
+
 def _run_cases(worker: Worker, backend: Backend, cases: Sequence[Case]) -> None:
-    unusable: set[str] = set()
+    unusable = _make_way(worker, backend, cases) if backend.name == "native" else set()
 
     def run_case(case: Case) -> None:
         if unusable.intersection(case.devices or unusable):

@@ -54,8 +54,6 @@ def _run_pytest(worker: Worker, tests: PytestRequest, scratch: str) -> None:
     from gpu_validate_suites import plugin
     from gpu_validate_suites.plugin.reporter import Reporter
 
-    # Nothing is left in the project, by this process or by those that a test starts.
-    sys.dont_write_bytecode, os.environ["PYTHONDONTWRITEBYTECODE"] = True, "1"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # a crash flushes nothing
     reporter = Reporter(worker, root)

@@ -150,4 +150,4 @@ def rocblas_kernels_missing(seen: Situation) -> Iterator[Finding]:
             f"Install a rocBLAS with kernels for {arch}, or a {first.backend or 'framework'} wheel that "
             "ships one."
         )
-        yield Finding(f"rocBLAS has no kernels for {arch}", failures, [said and said[0].strip()[:300]], fix)
+        yield Finding(f"rocBLAS has no kernels for {arch}", failures, [said and said[0].strip()], fix)

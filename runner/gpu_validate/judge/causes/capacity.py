@@ -9,6 +9,7 @@ from gpu_validate.judge.causes.rule import Finding, cause, headline
 from gpu_validate.judge.inspections.health import holders
 from gpu_validate.judge.masks import masks
 from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate.report.model import Side
 
 MIB = 1 << 20
 DEFAULT_SHM, AMPLE_SHM, AMPLE_MEMLOCK = 64 * MIB, 1024 * MIB, 1024 * MIB
@@ -94,11 +95,16 @@ def gpu_busy(seen: Situation) -> Iterator[Finding]:
         elif pids := " ".join(str(each["pid"]) for each in gpu.get("processes", ())):
             fix = f"Wait for it, or stop it (on the host: kill {pids}), or use another GPU."
         yield Finding(summary, joined(own, behind(seen, [each.device or "" for each in own])), evidence, fix)
-    if notes:
+    spared = {
+        layers.label(seen, each["device"] or ""): each.get("message")
+        for each in seen.results.values()
+        if each.get("status") == "passed" and "in_use" in each.get("metrics", {})
+    }
+    if busy := {*notes, *spared}:
         evidence = [f"{label} is {own[0].message}" for label, own in notes.items()]
-        yield Finding(
-            f"other processes are using {layers.count(len(notes))}, so rates may read low", evidence=evidence
-        )
+        evidence += [f"{label}: the memory suite {said}" for label, said in spared.items()]
+        summary = f"other processes are using {layers.count(len(busy))}, so rates may read low"
+        yield Finding(summary + (", and only part of the memory was tested" if spared else ""), (), evidence)
 
 
 @cause(
@@ -121,17 +127,19 @@ def gpu_count(seen: Situation) -> Iterator[Finding]:
     if below := [each for each in failures if not each.backend]:
         mask = "HIP_VISIBLE_DEVICES" if seen.accelerator == "rocm" else "CUDA_VISIBLE_DEVICES"
         fix = _BY_LAYER.get(below[0].data.get("layer", ""), "").format(mask=mask)
+        side: Side | None = None
         if (
             not fix
             and layers.is_confined(seen)
             and len(layers.on_the_bus(seen, seen.accelerator)) > len(seen.gpus)
         ):
+            side = "launch"
             fix = (
                 "The machine has more GPUs than this container or job was granted: ask for them, or change "
                 "`expect.gpus`."
             )
         evidence = [*(each.message for each in below[1:]), *counts, *map(str, masks(seen, None))]
-        yield Finding(below[0].message, joined(below, seen.failures("unmeasured")), evidence, fix)
+        yield Finding(below[0].message, joined(below, seen.failures("unmeasured")), evidence, fix, side)
     for failure in failures:
         if failure.backend:
             yield Finding(failure.message, [failure], fix=_BY_LAYER["framework"], side="image")
@@ -177,6 +185,8 @@ def shm_too_small(seen: Situation) -> Iterator[Finding]:
         elif not seen.machine.get("container"):
             fix = "sudo mount -o remount,size=50% /dev/shm"
         summary = f"/dev/shm has only {size // MIB} MiB" if size else "/dev/shm has no room"
+        if any(each.data.get("in_use") for each in failures):
+            summary = "other programs have filled most of /dev/shm"
         yield Finding(summary, failures, [headline(each) for each in failures[:2]], fix)
 
 

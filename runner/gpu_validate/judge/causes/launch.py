@@ -7,9 +7,15 @@ from gpu_validate.judge.causes.rule import Finding, Rule, cause
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.model import Side
 
+_SENT_FROM_OUTSIDE = ("SIGTERM", "SIGKILL", "SIGINT", "SIGHUP", "SIGUSR1", "SIGUSR2")
+
 
 def last_words(failure: Failure, lines: int = 6) -> list[str]:
     return [line for line in failure.output.splitlines() if line.strip()][-lines:]
+
+
+def _still_running(seen: Situation) -> list[str]:
+    return [f"{id} was still running" for id in seen.transcript.running]
 
 
 def _obstacle(
@@ -90,6 +96,21 @@ python_too_old = _obstacle(
 
 
 @cause(
+    "no-headroom",
+    "launch",
+    remedy="Validate the image in a container of its own, run when the other job has ended, or raise the "
+    "memory limit.",
+    verdict="incomplete",
+)
+def no_headroom(seen: Situation) -> Iterator[Finding]:
+    """The container, job or machine has so little free memory that going on could kill another job."""
+    for failure in seen.failures("no-headroom"):
+        # The kernel may have been quicker than the agent.
+        killed = [each for each in seen.failures("crash") if each.data.get("out_of_memory")]
+        yield Finding(failure.message, [failure, *killed], _still_running(seen))
+
+
+@cause(
     "out-of-memory",
     "machine",
     remedy="Raise the memory limit of the container or job, or free memory on the host.",
@@ -97,18 +118,25 @@ python_too_old = _obstacle(
     signs=[r"OOMKilled\W+true", r"Out of memory: Killed process", r"oom-kill", r"exit code:? 137\b"],
 )
 def out_of_memory(seen: Situation) -> Iterator[Finding]:
-    """The kernel killed a process of the target because host memory, or its limit, ran out."""
+    """Host memory, or the target's limit on it, ran out: the kernel killed a process, or was about to."""
     killed = [each for each in seen.failures("crash") if each.data.get("signal") == "SIGKILL"]
     victims = [each for each in killed if seen.transcript.out_of_memory or each.data.get("out_of_memory")]
     if seen.transcript.out_of_memory:
         victims += seen.failures("stream-cut", "never-connected")
-    if victims:
+    if stopped := seen.failures("out-of-memory"):
+        yield Finding(stopped[0].message, [*stopped, *victims], _still_running(seen))
+    elif victims:
         limit = seen.target.docker.memory
         evidence = [f"{each.id}: {each.message}" for each in victims[:3]]
         fix = f"Raise docker.memory, which is {limit / 2**20:.0f} MiB." if limit else None
         yield Finding("the kernel killed a process for lack of memory (OOM)", victims, evidence, fix)
 
 
+no_turn = _obstacle(
+    "no-turn",
+    "Another run of gpu-validate had the same GPUs for longer than `turn-timeout`.",
+    "Run again when it has ended, or raise `turn-timeout`. `ss -xap | grep gpu-validate` shows its process.",
+)
 never_connected = _obstacle(
     "never-connected",
     "The command started, and the agent in it never answered.",
@@ -135,16 +163,41 @@ internal_error = _obstacle(
 )
 
 
-stream_cut = _obstacle(
+@cause(
     "stream-cut",
-    "The agent's output ended before its last frame, so the results are not all there.",
-    "See what ended the process or the connection, and run again.",
+    "launch",
+    remedy="See what ended the process or the connection, and run again.",
+    verdict="incomplete",
 )
+def stream_cut(seen: Situation) -> Iterator[Finding]:
+    """The agent's output ended before its last frame, so the results are not all there."""
+    for failure in seen.failures("stream-cut"):
+        # A scheduler signals the workers too, and one of them may have been seen to die first.
+        ended = [each for each in seen.failures("crash") if each.data.get("signal") in _SENT_FROM_OUTSIDE]
+        yield Finding(failure.message, [failure, *ended], last_words(failure))
 
 
 @cause("deadline", "machine", remedy="If the target is only slow, raise `timeout`; otherwise see what hangs.")
 def deadline(seen: Situation) -> Iterator[Finding]:
     """The target as a whole took longer than `timeout`."""
     for failure in seen.failures("deadline"):
-        evidence = [f"{id} was still running" for id in seen.transcript.running]
+        evidence = _still_running(seen)
         yield Finding(f"the target did not finish within {seen.target.timeout:g} s", [failure], evidence)
+
+
+@cause("file-not-sent", "launch", remedy="List it in the target's `pytest.data`.")
+def file_not_sent(seen: Situation) -> Iterator[Finding]:
+    """One of the target's own tests needs a file that the project has, and that was not sent with it. A
+    warning if the test skipped."""
+    if unsent := seen.transcript.unsent:
+        failures = [each for each in seen.failures() if each.id in unsent]
+        names = list(dict.fromkeys(unsent.values()))
+        evidence = [f"{id.removeprefix('pytest.')} misses {name}" for id, name in unsent.items()]
+        fix = (
+            f"Add {', '.join(names[:10])} to the target's `pytest: {{paths: [...], data: [...]}}`. Code that "
+            "the image should hold belongs in the image."
+        )
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        yield Finding(
+            f"{names[0]}{more} did not travel with the tests", failures, evidence, fix, separate=True
+        )

@@ -71,5 +71,5 @@ def grouped(failures: Iterable[Failure], key: Callable[[Failure], str | None]) -
 
 
 def headline(failure: Failure) -> str:
-    """The error in one line."""
-    return " ".join(failure.message.split())[:400]
+    """The error in one line. It is shortened only once it has been masked."""
+    return " ".join(failure.message.split())

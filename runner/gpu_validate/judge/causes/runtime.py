@@ -126,7 +126,8 @@ def no_temporary_folder(seen: Situation) -> Iterator[Finding]:
     "launch",
     remedy=(
         'End the entrypoint with `exec "$@"`, or set `docker: {entrypoint: ""}` to skip it. If it is only '
-        "slow, raise `docker.hello-timeout`."
+        "slow, raise `docker.hello-timeout`. If it must first write to a volume or use the network, set "
+        "`docker: {trust-entrypoint: true}`."
     ),
 )
 def entrypoint_bypassed(seen: Situation) -> Iterator[Finding]:

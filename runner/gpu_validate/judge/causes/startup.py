@@ -65,7 +65,7 @@ def driver_too_old(seen: Situation) -> Iterator[Finding]:
             )
             floor = gpu_code.driver_floor(cuda)
             upgrade = "upgrade the host's driver" + (f" to {floor} or newer" if floor else "")
-            evidence = [(failures[0].detail or failures[0].message).partition(". ")[0][:200]]
+            evidence = [(failures[0].detail or failures[0].message).partition(". ")[0]]
             yield Finding(summary, failures, evidence, _older_build(seen, name, runs_up_to, upgrade))
     # The words count only where a driver started, for a missing one gets the same.
     suspects = seen.failures() if seen.native.get("devices") else seen.failures("device-refused")

@@ -1,12 +1,12 @@
 """Build an image with the docker command, which unlike the SDK knows BuildKit."""
 
 import re
-import tempfile
-from pathlib import Path
+import secrets
+
+from docker.errors import APIError
 
 from gpu_validate.launch.command import Command
-from gpu_validate.launch.container.engine import Engine
-from gpu_validate.launch.masking import Mask
+from gpu_validate.launch.container.engine import Engine, words
 from gpu_validate.launch.order import Order
 from gpu_validate.launch.transcript import ObstacleError
 from gpu_validate.matrix.model import Build
@@ -29,9 +29,26 @@ def tag_for(name: str) -> str:
 
 
 def build(order: Order, engine: Engine, recipe: Build) -> str:
-    """Returns the image's id, since another run may move the tag."""
-    tag = tag_for(order.target.name)
-    order.stage(f"building {tag}")
+    """Build and tag the image. Returns a name made from its id, which no other build can move."""
+    repository = tag_for(order.target.name)
+    # Found by a tag of this run's own: with containerd's image store, --iidfile may give an unknown id.
+    provisional = f"{repository}:building-{secrets.token_hex(6)}"
+    _run(order, engine, recipe, provisional)
+    api = engine.api
+    try:
+        short_id = engine.ask(api.inspect_image, provisional)["Id"].partition(":")[2][:12]
+        for tag in (short_id, "latest"):
+            engine.ask(api.tag, provisional, repository, tag)
+        engine.ask(api.remove_image, provisional, noprune=True)
+    except APIError as error:
+        raise ObstacleError(
+            "start-refused", "the engine cannot find the image that was built", words(error)
+        ) from None
+    return f"{repository}:{short_id}"
+
+
+def _run(order: Order, engine: Engine, recipe: Build, tag: str) -> None:
+    order.stage("building the image")
     hidden = {name: value for name, value in recipe.args.items() if not _STEERING.fullmatch(name)}
     options = {"tag": tag, "file": recipe.file, "target": recipe.target, "network": recipe.network}
     arguments = ["docker", "build", "--force-rm", *(["--pull"] if order.target.pull == "always" else [])]
@@ -40,22 +57,16 @@ def build(order: Order, engine: Engine, recipe: Build) -> str:
         arguments.append(f"--build-arg={name}" if name in hidden else f"--build-arg={name}={value}")
     log = _Log(order)
     try:
-        scratch = tempfile.TemporaryDirectory(prefix="gpu-validate-")
+        command = Command([*arguments, str(recipe.context)], hidden)
     except OSError as error:
-        raise ObstacleError("start-refused", f"`build` needs a temporary folder: {error.strerror}") from None
-    with scratch as folder:
-        id_file = Path(folder, "id")
-        try:
-            command = Command([*arguments, f"--iidfile={id_file}", str(recipe.context)], hidden)
-        except OSError as error:
-            message = f"`build` needs the docker command: {error.strerror}"
-            raise ObstacleError("engine-unreachable", message) from None
-        with command:
-            command.finish(order, log.feed, log.feed)
-        if command.code == 0 and id_file.exists():
-            return id_file.read_text().strip()
+        message = f"`build` needs the docker command: {error.strerror}"
+        raise ObstacleError("engine-unreachable", message) from None
+    with command:
+        command.finish(order, log.feed, log.feed)
+    if command.code == 0:
+        return
     engine.confirm_alive()
-    output = Mask(recipe.args)(_HOUSEKEEPING.sub("", _COLOUR.sub("", str(log.tail))))
+    output = _HOUSEKEEPING.sub("", _COLOUR.sub("", str(log.tail)))
     if "buildx component is missing" in output:
         raise ObstacleError("start-refused", "the docker command lacks its buildx plug-in", output)
     raise ObstacleError("build-failed", f"docker build {command.fate}", output)

@@ -5,25 +5,27 @@ from typing import Any, NamedTuple
 from docker.errors import APIError, NotFound
 from docker.utils import parse_repository_tag
 
-from gpu_validate.launch.container.build import build, tag_for
+from gpu_validate.launch.container.build import build
 from gpu_validate.launch.container.engine import Engine, words
 from gpu_validate.launch.container.pull import pull
 from gpu_validate.launch.order import Order
 from gpu_validate.launch.transcript import ObstacleError, TestedImage
+from gpu_validate_suites.agent import secrets
 
 
 class Image(NamedTuple):
     identity: TestedImage
     entrypoint: list[str]
+    secrets: dict[str, str]  # the name of each value that its variables and its command hold
 
 
 def obtain(order: Order, engine: Engine) -> Image:
     target = order.target
-    name = target.image or tag_for(target.name)
     if target.build:
-        # With containerd's image store, some versions write an id that the engine does not know.
-        found = _inspect(engine, build(order, engine, target.build)) or _inspect(engine, name)
+        name = build(order, engine, target.build)
+        found = _inspect(engine, name)
     else:
+        name = target.image or ""
         found = None if target.pull == "always" else _inspect(engine, name)
         if not found and target.pull != "never":
             pull(order, engine, name)
@@ -32,7 +34,11 @@ def obtain(order: Order, engine: Engine) -> Image:
         why = ", and `pull` is never" if target.pull == "never" else ""
         raise ObstacleError("pull-failed", f"the engine has no image {name}{why}")
     identity = TestedImage(name, found["Id"], _digest(name, found.get("RepoDigests") or []))
-    return Image(identity, (found.get("Config") or {}).get("Entrypoint") or [])
+    config = found.get("Config") or {}
+    entrypoint = config.get("Entrypoint") or []
+    variables = dict(each.partition("=")[::2] for each in config.get("Env") or ())
+    hidden = secrets.in_arguments([*entrypoint, *(config.get("Cmd") or ())]) | secrets.in_variables(variables)
+    return Image(identity, entrypoint, hidden)
 
 
 def _inspect(engine: Engine, name: str) -> dict[str, Any] | None:

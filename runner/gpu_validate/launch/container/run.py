@@ -1,12 +1,13 @@
 """Pull or build, then start containers until one has an agent in it."""
 
-import shlex
+import posixpath
+import re
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
 from gpu_validate.launch import interpreters
-from gpu_validate.launch.container import devices, leftovers
+from gpu_validate.launch.container import devices, leftovers, trial
 from gpu_validate.launch.container.engine import Engine
 from gpu_validate.launch.container.image import Image, obtain
 from gpu_validate.launch.container.instance import Container
@@ -33,7 +34,7 @@ def run(order: Order) -> list[Transcript]:
             transcript = _past_entrypoint(order, engine, image, given)
     except ObstacleError as error:
         transcript = error.transcript(order.target.name)
-    transcript.image = image.identity
+    transcript.image, transcript.secrets = image.identity, image.secrets
     return [transcript]
 
 
@@ -43,8 +44,20 @@ def _past_entrypoint(order: Order, engine: Engine, image: Image, given: devices.
     def start(entrypoint: str | None) -> Transcript:
         return interpreters.try_each(order, partial(_attempt, order, engine, image, given, entrypoint))
 
-    chosen = order.target.docker.entrypoint
-    kept = start(chosen)
+    def first_on_trial(python: str) -> Transcript:
+        assert on_trial
+        shown = _attempt(on_trial, engine, image, devices.grant(on_trial.target, engine), None, python)
+        return shown if shown.obstacle else _attempt(order, engine, image, given, None, python)
+
+    docker = order.target.docker
+    chosen = docker.entrypoint
+    unproven = chosen is None and image.entrypoint and not docker.trust_entrypoint
+    on_trial = trial.confined(order, local_engine=engine.is_local) if unproven else None
+    kept = interpreters.try_each(order, first_on_trial) if on_trial else start(chosen)
+    if kept.obstacle and chosen is None:
+        kept.obstacle = kept.obstacle._replace(
+            output=_without_arguments(kept.obstacle.output, image.entrypoint)
+        )
     in_the_way = kept.ended_by("never-connected", "python-missing") and not kept.out_of_memory
     if not (kept.obstacle and in_the_way and chosen is None and image.entrypoint):
         return kept
@@ -52,10 +65,20 @@ def _past_entrypoint(order: Order, engine: Engine, image: Image, given: devices.
     bypassed = start("")
     # A slow entrypoint may be what puts Python on the path.
     if bypassed.python or (kept.ended_by("never-connected") and bypassed.ended_by("python-missing")):
-        last_line = kept.obstacle.output.rpartition("\n")[2][-200:]
-        said = [shlex.join(image.entrypoint)[:200], kept.obstacle.message, last_line]
+        program = posixpath.basename(image.entrypoint[0].partition(" ")[0])
+        program += ", with read-only volumes and no network" if on_trial else ""
+        said = [program, kept.obstacle.message, kept.obstacle.output.rpartition("\n")[2]]
         bypassed.entrypoint_bypassed = ": ".join(filter(None, said))
     return bypassed
+
+
+def _without_arguments(output: str, entrypoint: list[str]) -> str:
+    """A program that fails often echoes its arguments, and any of them may be a secret."""
+    words = {word.strip("'\"") for word in " ".join(entrypoint).split()[1:]}
+    words |= {word.partition("=")[2] for word in words}
+    for word in sorted((word for word in words if len(word) > 3), key=len, reverse=True):
+        output = re.sub(rf"(?<![\w-]){re.escape(word)}(?![\w-])", "<argument>", output)
+    return output
 
 
 def _attempt(

@@ -66,6 +66,7 @@ class Ranks(Audience):
         for rank, piece in self._sort(self._output.feed(data)):
             was_finished = rank.finished.done()
             rank.feed_piece(piece)
+            self.waited = max(self.waited, rank.waited)
             if rank.python_started.done():
                 reach(self.python_started)
             if rank.greeted.done():

@@ -25,6 +25,7 @@ _TASK = (
     f"echo {_NO_PYTHON} >&2; exit 127"
 )
 _CANCELLED = re.compile(r"\*\*\* (JOB|STEP) .* CANCELLED AT (?!.*NODE FAILURE)")
+_NODE_FAILED = re.compile(r"node fail", re.IGNORECASE)
 _OUT_OF_MEMORY = re.compile(r"oom[-_]kill event|Out Of Memory")
 
 
@@ -91,9 +92,22 @@ class _Job:
             return self._without(failed or unstarted)
         if not started:
             raise self._refusal(cutoff, f"srun {srun.fate}")
+        if not fate and self._ended_from_outside(cutoff):
+            fate = "the job's tasks were ended or suspended"
         transcripts = [self._conclude(node, rank, cutoff, fate) for node, rank in started.items()]
         why = INTERRUPTED if cutoff == "stopped" else Obstacle("stream-cut", fate) if fate else None
         return transcripts + [_absent(order, node, why or self._unstarted(node)) for node in unstarted], []
+
+    def _ended_from_outside(self, cutoff: Cutoff | None) -> bool:
+        """Whether the job was preempted or the like. A node that fails sends no signal, and fails alone."""
+        ranks = list(self._ranks.by_node.values())
+        if cutoff == "stopped" or _NODE_FAILED.search(
+            "\n".join([str(self._ranks.said), *(r.output for r in ranks)])
+        ):
+            return False
+        unfinished = [rank for rank in ranks if not rank.finished.done()]
+        signalled = not cutoff and bool(unfinished) and all(rank.signalled for rank in unfinished)
+        return signalled or len(unfinished) == len(ranks) > 1
 
     def _without(self, failed: list[str]) -> tuple[list[Transcript], int | list[str]]:
         settled = [_absent(self._order, node, self._unstarted(node)) for node in failed]

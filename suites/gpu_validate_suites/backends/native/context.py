@@ -25,6 +25,7 @@ class Context:
         self.index = index
         self.facts = facts
         self.name = facts["name"]
+        self.has_listed_job = False  # the monitor saw another process on this GPU
         self._lock = threading.RLock()
         self._resources = ExitStack()
         self._handle: int | None = None
@@ -100,6 +101,13 @@ class Context:
                     cache.clear()
 
     # Memory
+
+    @property
+    def allocated(self) -> int:
+        """The bytes of device memory that our live buffers hold."""
+        with self._lock:
+            buffers = [buffer() for free, buffer in self._allocations.values() if free == "free"]
+        return sum(buffer.size for buffer in buffers if buffer)
 
     def free_memory(self) -> int:
         self.wait()

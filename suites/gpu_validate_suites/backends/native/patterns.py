@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gpu_validate_suites.backends.native.buffers import Buffer
 from gpu_validate_suites.backends.native.context import Context
+from gpu_validate_suites.backends.native.room import measure
 from gpu_validate_suites.outcomes import Mismatch
 
 CHUNK = 16  # bytes; a buffer is a whole number of them, and at most 32 GiB
@@ -103,5 +104,5 @@ def expect(context: Context, data: Buffer, pattern: Pattern, what: str, /, **det
 
 
 def room(context: Context, most: int, share: float) -> int:
-    """A size for a buffer: `most` bytes, or this share of the free memory if that is less."""
-    return max(CHUNK, min(most, int(context.free_memory() * share)) // CHUNK * CHUNK)
+    """A size for a buffer: `most` bytes, or this share of the usable memory if that is less."""
+    return max(CHUNK, min(most, int(measure(context).usable * share)) // CHUNK * CHUNK)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from gpu_validate_suites.arrays import FLOAT32, Array
-from gpu_validate_suites.backends.native import floats
+from gpu_validate_suites.backends.native import floats, room
 from gpu_validate_suites.backends.native.buffers import POISON, Buffer
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.patterns import Pattern, Tally, scramble
@@ -20,7 +20,7 @@ SAMPLES = 8  # elements that the host works out for itself
 class Product:
     def __init__(self, context: Context) -> None:
         self._context = context
-        each = context.free_memory() // 16  # four matrices, in a quarter of the memory
+        each = room.measure(context).usable // 16  # four matrices, in a quarter of the memory
         fits = math.isqrt(each // FLOAT32.itemsize) // TILE
         # A small GPU gets a small product: its watchdog would end a kernel that took seconds.
         wanted = max(2, context.facts["multiprocessors"] // 2)

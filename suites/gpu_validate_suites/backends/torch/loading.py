@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Iterator
 
 import torch
@@ -11,6 +12,7 @@ from gpu_validate_suites.backends.base import Tensor
 IMAGE_SHAPE = (3, 224, 224)
 BATCH_SIZE = 64  # 38.5 MB, so two in flight overflow Docker's default /dev/shm
 BATCHES = 6
+SHARED_MEMORY = BATCHES * BATCH_SIZE * math.prod(IMAGE_SHAPE) * 4  # four are fetched ahead, and two in use
 
 
 def brightness(index: int) -> float:

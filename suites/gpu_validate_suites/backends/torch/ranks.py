@@ -17,6 +17,7 @@ from gpu_validate_suites.outcomes import Skip
 
 GPU_ELEMENTS = 64 << 20  # 256 MiB: large enough for the links, not the latency, to set the rate
 CPU_ELEMENTS = 1 << 20
+BYTES_FREE_FOR_EACH = 96  # eight tensors of float32, in a third of what other jobs have left
 ROUNDS, REPEATS = 2, 5  # the better round counts, so a slow reading has always been taken twice
 
 
@@ -63,7 +64,10 @@ def _rank(rank: int, size: int, library: str, store: str, results: Any) -> None:
     if on_gpu:
         torch.cuda.set_device(device)
     dist.init_process_group(library, store=dist.FileStore(store, size), rank=rank, world_size=size)
-    elements = GPU_ELEMENTS if on_gpu else CPU_ELEMENTS
+    affordable = torch.cuda.mem_get_info(device)[0] // BYTES_FREE_FOR_EACH if on_gpu else CPU_ELEMENTS
+    agreed = torch.tensor([min(affordable, GPU_ELEMENTS)], device=device)
+    dist.all_reduce(agreed, dist.ReduceOp.MIN)
+    elements = int(agreed)
     # Small whole numbers, so that a sum is exact in any order.
     ramp = (torch.arange(elements, dtype=torch.int32, device=device) % 1021 + 1).float()
     share = ramp[: elements // size]

@@ -1,0 +1,82 @@
+"""Put a target's own tests into its bundle, and afterwards find the files that they missed."""
+
+import io
+import os
+import re
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from gpu_validate.errors import UsageError
+from gpu_validate.launch.own_tests import project
+from gpu_validate.launch.own_tests.selection import Selection, Unsendable
+from gpu_validate.matrix.model import Target
+from gpu_validate_suites.agent.scratch import PROJECT, SPARE_PYTEST
+from gpu_validate_suites.messages import PytestRequest, Result
+
+_MISSING = re.compile(
+    r"(?i)no such file|not ?found|exist|is_?file|is_?dir|(cannot|could not|unable to) (open|find)"
+)
+_NO_MODULE = re.compile(r"No module named '([\w.]+)'")
+
+
+def request(target: Target) -> PytestRequest | None:
+    if not (tests := target.pytest):
+        return None
+    root = project.root(tests)
+    return {
+        "root": None if _travels(target) else str(root),
+        "paths": [path.relative_to(root).as_posix() for path in tests.paths],
+        "args": list(tests.args),
+        "scratch": None,
+    }
+
+
+def select(target: Target) -> Selection | None:
+    """None if nothing has to be sent. Raises UsageError if the tests cannot be."""
+    try:
+        return Selection(target.pytest) if target.pytest and _travels(target) else None
+    except Unsendable as error:
+        raise UsageError(f"{target.name}: {error}") from None
+
+
+def added_to(bundle: bytes, target: Target, selection: Selection | None) -> bytes:
+    """Slurm's nodes get nothing: they share the files, and srun carries little."""
+    if not target.pytest or target.slurm:
+        return bundle
+    buffer = io.BytesIO(bundle)
+    with zipfile.ZipFile(buffer, "a", strict_timestamps=False) as archive:
+        archive.write(Path(__file__).parent.with_name("pytest.zip"), SPARE_PYTEST)
+        for name, file in selection.files.items() if selection else ():
+            archive.write(file, f"{PROJECT}/{name}")
+    return buffer.getvalue()
+
+
+def missed(selection: Selection, results: Mapping[str, Result]) -> dict[str, str]:
+    """By check, a file that its message says is missing, and that we could have sent: as `data` names it."""
+    found: dict[str, str] = {}
+    for id, result in results.items():
+        if result["suite"] == "pytest" and result.get("status") != "passed":
+            test_folder = Path(id.removeprefix("pytest.").partition("::")[0]).parent
+            for name in _candidates(result.get("message", ""), test_folder, selection):
+                inside = not os.path.isabs(name) and not name.startswith("..") and name != "."
+                if inside and name not in selection.files and os.path.exists(selection.root / name):
+                    found.setdefault(id, os.path.relpath(selection.root / name, selection.matrix_folder))
+    return found
+
+
+def _candidates(message: str, test_folder: Path, selection: Selection) -> Iterator[str]:
+    if module := _NO_MODULE.search(message):
+        for folder in (test_folder, *test_folder.parents):
+            stem = folder.joinpath(*module[1].split(".")).as_posix()
+            # A package of the project that the image lacks is the image's fault, and no file to send.
+            yield from [f"{stem}.py", *([stem] if stem in selection.withheld else [])]
+    elif _MISSING.search(message):
+        for quoted, bare in re.findall(r"'([^'\n]+)'|([\w./-]*[./][\w-]+)", message):
+            # "fixture 'data' not found" is about no folder.
+            if re.search(r"[./]", quoted or bare) or re.search(r"FileNotFoundError|Path\(", message):
+                yield from (os.path.normpath(folder / (quoted or bare)) for folder in (Path(), test_folder))
+
+
+def _travels(target: Target) -> bool:
+    return bool(target.image or target.build or target.launcher)

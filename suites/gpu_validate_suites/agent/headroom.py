@@ -1,0 +1,93 @@
+"""Keep our workers from taking the host memory that another job needs.
+
+Being the kernel's first victim is not enough, since Kubernetes kills a whole container at once. So no
+framework is loaded without room for it, and the workers are stopped before a limit is reached.
+"""
+
+from __future__ import annotations
+
+import time
+from importlib.machinery import PathFinder
+from typing import Sequence
+
+from gpu_validate_suites.messages import Job, Request
+from gpu_validate_suites.probes import memory
+from gpu_validate_suites.probes.memory import Limit
+
+MIB = 1 << 20
+
+# What a worker comes to hold at its peak. docs/safety.md says how these were found.
+_WORKER = 16 * MIB
+_FRAMEWORKS = {"torch": 256 * MIB, "tensorflow": 384 * MIB}
+_GPU_LIBRARIES = 768 * MIB  # beside a framework
+_GPU_DRIVER = 128 * MIB
+_COPIES = {"collectives": 3, "dataloader": 2, "compile": 3}  # these suites start more processes
+
+_OUR_OWN = 128 * MIB  # the runner and the agent: a limit with no more in use has no job to protect
+_FASTEST_GROWTH = 4000 * MIB  # bytes a second
+
+
+class Crowded(Exception):
+    """Going on would put another job at risk. `kind` is the obstacle that the runner reports."""
+
+    def __init__(self, message: str, kind: str = "no-headroom") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def admits(request: Request, jobs: Sequence[Job]) -> bool:
+    """Whether these jobs fit side by side, even if every framework is installed."""
+    need = sum(_need(request, job, _framework_of(job)) for job in jobs)
+    return all(_spare(limit) >= need for limit in _limits(request))
+
+
+def require(request: Request, job: Job, path: Sequence[str]) -> None:
+    """In a worker, before it loads anything. Raises Crowded."""
+    framework = _framework_of(job)
+    installed = framework if framework and PathFinder.find_spec(framework, path) else None
+    need = _need(request, job, installed)
+    for limit in _limits(request):
+        if _spare(limit) < need:
+            raise Crowded(
+                f"{installed or 'a worker'} needs about {(need + _reserve(limit)) // MIB} MiB of memory, and "
+                f"{limit.owner} has {limit.free // MIB} of {limit.size // MIB} MiB free"
+            )
+
+
+def watch(request: Request) -> None:
+    """In the agent, for the whole run. Raises Crowded when a limit is near."""
+    held = {limit.size: limit.size - limit.free for limit in _limits(request)}
+    while limits := _limits(request):
+        limit = min(limits, key=_spare)
+        if _spare(limit) < 0:
+            raise Crowded(
+                f"the checks were stopped when {limit.owner} had only {limit.free // MIB} of "
+                f"{limit.size // MIB} MiB of memory left",
+                "no-headroom" if held.get(limit.size, limit.size) > _OUR_OWN else "out-of-memory",
+            )
+        time.sleep(min(0.5, max(0.004, _spare(limit) / _FASTEST_GROWTH)))
+
+
+def _limits(request: Request) -> list[Limit]:
+    return memory.limits(machine_only=request["own_container"])
+
+
+def _reserve(limit: Limit) -> int:
+    return max(48 * MIB, min(limit.size // 10, 512 * MIB))
+
+
+def _spare(limit: Limit) -> int:
+    return limit.free - _reserve(limit)
+
+
+def _framework_of(job: Job) -> str | None:
+    """The one that the job will load. torchvision brings in torch."""
+    return next((name for name in _FRAMEWORKS if job["name"].startswith(name)), None)
+
+
+def _need(request: Request, job: Job, framework: str | None) -> int:
+    on_gpus = job["task"] == "backend" and request["hardware"] and request["accelerator"] != "cpu"
+    if not framework:
+        return _GPU_DRIVER if job["name"] == "native" else _WORKER
+    copies = max((_COPIES.get(suite, 1) for suite in job.get("suites", ())), default=1)
+    return copies * _FRAMEWORKS[framework] + (_GPU_LIBRARIES if on_gpus else 0)

@@ -1,0 +1,65 @@
+"""All that the agent sends passes here, where the secrets of the target's own environment are taken out."""
+
+from __future__ import annotations
+
+import os
+import threading
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Mapping
+
+from gpu_validate_suites.agent import secrets
+from gpu_validate_suites.agent.wire import MAX_TEXT, Sender, shorten
+
+if TYPE_CHECKING:
+    from gpu_validate_suites.agent.masking import Mask
+
+_LIMITS = {"message": 2000, "detail": MAX_TEXT, "output": MAX_TEXT}  # characters
+
+
+class Outbox:
+    def __init__(self, sender: Sender, declared: Mapping[str, str]) -> None:
+        self._sender = sender
+        self._masks = _Masks(secrets.in_variables({**os.environ, **declared}))
+        self._lock = threading.Lock()
+
+    def learn(self, found: Mapping[str, str]) -> None:
+        """Add the secrets that a worker has come by, as from a .env file."""
+        with self._lock:
+            if found.keys() - self._masks.names.keys():
+                self._masks = _Masks({**found, **self._masks.names})
+
+    def send(self, type: str, **fields: Any) -> None:
+        for key in {"check", "result"} & fields.keys():
+            fields[key] = self._cleaned(fields[key])
+        if "checks" in fields:
+            fields["checks"] = list(map(self._cleaned, fields["checks"]))
+        self._sender.send(type, **self._cleaned(fields))
+
+    def _cleaned(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Each text is masked first, and only then shortened."""
+        cleaned = dict(fields)
+        for key, limit in _LIMITS.items():
+            if fields.get(key):
+                cleaned[key] = shorten(self._masks.of_texts(fields[key]), limit)
+        if fields.get("suite") == "pytest":  # a test's parameters are part of its id
+            cleaned["id"] = self._masks.of_ids.whole_values(fields["id"])
+        return cleaned
+
+
+class _Masks:
+    """Made on first use, which most runs that pass never come to."""
+
+    def __init__(self, names: dict[str, str]) -> None:
+        self.names = names
+
+    @cached_property
+    def of_texts(self) -> Mask:
+        from gpu_validate_suites.agent.masking import Mask
+
+        return Mask(self.names)
+
+    @cached_property
+    def of_ids(self) -> Mask:
+        from gpu_validate_suites.agent.masking import credentials
+
+        return credentials(self.names)
