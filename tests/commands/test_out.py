@@ -143,6 +143,12 @@ def test_a_baseline_in_out_survives_until_a_run_passes(tmp_path):
     assert run(tmp_path, "matrix.yaml", *rolling).code == 0
 
 
+def test_one_that_was_set_aside_stays_while_it_is_named(tmp_path, green):
+    aside = green / "report.baseline.json"
+    (run(tmp_path, "matrix.yaml").out / "report.json").rename(aside)
+    assert [run(tmp_path, "matrix.yaml", "--baseline", aside).code for _ in range(2)] == [0, 0]
+
+
 @posix
 def test_a_baseline_survives_a_killed_run(tmp_path):
     rolling = ("--baseline", "gpu-validate-results/report.json")

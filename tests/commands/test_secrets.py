@@ -41,7 +41,7 @@ def project(tmp_path):
 
 
 LEAKS = """
-    import base64, json, os, sys, urllib.parse
+    import base64, json, os, pytest, sys, urllib.parse
 
     TOKEN, AWKWARD = os.environ["DECLARED"], os.environ["AWKWARD"]
 
@@ -59,6 +59,13 @@ LEAKS = """
     def test_shows_an_unknown_url(): raise ValueError(open("url.txt").read())
     def test_shows_the_environment(): assert "X" in os.environ
     def test_shows_a_key(): assert os.environ["AWS_ACCESS_KEY_ID"] == os.environ["OPENAI_APIKEY"]
+    def test_shows_a_url_with_a_slash(): raise ValueError(os.environ["DATABASE_URL"])
+    def test_shows_a_header(): raise ValueError(open("header.txt").read())
+    def test_sets_a_key_for_a_while(monkeypatch):
+        monkeypatch.setenv("BRIEF_TOKEN", open("brief.txt").read())
+        raise ValueError(os.environ["BRIEF_TOKEN"])
+    @pytest.mark.parametrize("value", [open("url.txt").read(), os.environ["DB_PASSWORD"]])
+    def test_has_one_in_its_id(value): assert False
     def test_loads_a_key_of_its_own():
         os.environ["LATE_SECRET"] = open("late.txt").read()
         print(os.environ["LATE_SECRET"])
@@ -70,16 +77,20 @@ def test_no_form_of_a_secret_reaches_any_output(project):
     host = {
         "AWS_ACCESS_KEY_ID": "Vn4Hs8Kd2Lq6Wz0Xc5Bm",
         "MIRROR": "https://ci:Pj7Yt3Ur9Ie1@mirror.example/simple",
+        "DATABASE_URL": "postgres://app:Ab3/xY9+Qw7Lk2Zp@db/x",
+        "DB_PASSWORD": "Summer-Horse-2024!",
         "OPENAI_APIKEY": "Gk5Fa2Sd8Hj4Lz6Xv1Cb7Nm3",
     }
     files = {"url.txt": "postgres://app:Ew2Rq8Ty@db.example/app", "late.txt": "Mz9Nx3Bc7Vl1Ka5Js"}
+    files |= {"header.txt": "X-Api-Key: Yh62BnQw84RtPl09Xc", "brief.txt": "Tr5Wq8Zx2Kp7Lm4Vn"}
     project.write({"tests/test_it.py": LEAKS, **files})
     path = project.matrix(env={"DECLARED": TOKEN, "AWKWARD": AWKWARD})
     run = cli.run(project.root.parent, path, "-v", env=host)
-    assert [check["status"] for check in own_checks(run).values()] == ["failed"] * 13, run
+    assert [check["status"] for check in own_checks(run).values()] == ["failed"] * 18, run
     hidden = [TOKEN, AWKWARD, "Pj7Yt3Ur9Ie1", "Ew2Rq8Ty", files["late.txt"]]
     hidden += [host["AWS_ACCESS_KEY_ID"], host["OPENAI_APIKEY"], quote(AWKWARD), TOKEN.encode().hex()[:24]]
     hidden += [base64.b64encode(f"me:{TOKEN}".encode()).decode()[4:-4]]
+    hidden += ["Ab3/xY9+Qw7Lk2Zp", "Summer-Horse-2024!", "Yh62BnQw84RtPl09Xc", files["brief.txt"]]
     assert leaked(hidden, everything(run)) == []
     assert "postgres://app:<secret>@db.example/app" in run.stdout
 
@@ -163,6 +174,7 @@ def test_a_fact_that_a_baseline_compares_is_not_masked():
         "RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB... see PYTORCH_CUDA_ALLOC_CONF",
         "    model = load(name, token=token, use_auth_token=True)",
         "{'key': 'weight_decay'}; --max-tokens must be positive; Basic authentication failed",
+        "MAX_TOKENS=131072 --max-tokens=200000; Basic block_size=128; https://hub:8443/team/model@main",
         "pip install git+ssh://git@code.example/team/flask-sqlalchemy-extension-pack",
     ],
 )

@@ -96,11 +96,20 @@ def test_wrappers_that_read_a_volume_or_write_to_one(docker, images):
     assert {path.stem for path in docker.shared.glob("*.checked")} == set(keys)
 
 
+def test_a_mount_point_inside_a_volume(docker, images):
+    for name in ("work", "cache"):
+        (docker.folder / name).mkdir()
+    image = with_entrypoint(images, "plain", 'exec "$@"')
+    keys = {"volumes": ["./work:/work", "./cache:/work/.cache"], "workdir": "/work/run"}
+    run = docker.run(image=image, docker=keys, expect={"packages": ["pip"]})
+    assert (run.code, run.warnings) == (0, []), run
+
+
 def test_no_argument_of_an_entrypoint_is_recorded(docker, images):
     arguments = ["--api-key=Hq3Wm7Ze9Rx1", "--customer", "a-private-name"]
     entrypoints = {
         "echoes": ["/bin/echo", *arguments],
-        "shell": ["/bin/sh", "-c", f"echo {' '.join(arguments)}"],
+        "shell": ["/bin/sh", "-c", f"echo $(echo 54pZmM29qKxX17rR | rev) {' '.join(arguments)}"],
     }
     targets = {
         name: docker.target(image=images.derive(f"test/{name}", changes=[f"ENTRYPOINT {json.dumps(words)}"]))
@@ -109,4 +118,4 @@ def test_no_argument_of_an_entrypoint_is_recorded(docker, images):
     run = docker.run(targets)
     evidence = [target["warnings"][0]["evidence"][0] for target in run.targets.values()]
     assert [line.partition(",")[0] for line in evidence] == ["echo", "sh"]
-    assert leaked(["Hq3Wm7Ze9Rx1", "--customer", "a-private-name"], everything(run)) == []
+    assert leaked(["Rr71XxKq92MmZp45", "Hq3Wm7Ze9Rx1", "--customer", "a-private-name"], everything(run)) == []

@@ -23,11 +23,20 @@ KEYS = {
     "settings.ini": "[db]\npassword = hunter2\n",
     "hub.txt": "hf_" + "aB3" * 12,
     "mirror.conf": "index-url = https://ci:hunter2@mirror.example/simple",
+    "pgpass": "",
+    "settings.xml": "<server><password>hunter2</password></server>",
+    "request.http": "Authorization: Bearer Xq83ZkLp92MnVb71",
+    "database.ini": "DB_PASS=Tiger-Lily-77",
+    "utf-16.ps1": "\0".join("$env:T = 'hf_" + "aB3" * 12),
     "local_settings.py": 'API_KEY = "9f8e7d6c5b4a39281706"',
 }
 HARMLESS = {
     "helpers.py": "def login(password=None):\n    secret = os.environ.get('SECRET')",
     "data/tokenizer_config.json": '{"eos_token": "<|endoftext|>", "key": "weight_decay"}',
+    "data/tokenizer.json": '{"vocab": {"secret":123456, "password": 123457}}',
+    "data/attention.key.npy": "",
+    "data/build.yaml": "cache_key: 9e107d9d372bb6826bd81d3542a419d6",
+    "data/rows.jsonl": '{"key":"9e107d9d372bb6826bd81d3542a419d6"}\n' * 9,
     "data/special_tokens_map.json": "{}",
     "data/template.yaml": "password: ${PASSWORD}\nurl: https://ci:${TOKEN}@mirror.example",
 }

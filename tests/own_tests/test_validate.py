@@ -85,7 +85,8 @@ def test_an_unwritable_folder_is_an_error(tmp_path):
 def test_a_signal_reaches_the_caller_after_the_clean_up(project, number):
     source = "import os, time\ndef test():\n    open('pid', 'w').write(str(os.getpid()))\n    time.sleep(600)"
     project.write({"tests/test_it.py": source}).matrix()
-    script = "import gpu_validate; gpu_validate.validate('matrix.yaml', out='out'); print('went on')"
+    script = "import signal; signal.signal(2, signal.default_int_handler)\n"  # a background job ignores it
+    script += "import gpu_validate; gpu_validate.validate('matrix.yaml', out='out'); print('went on')"
     pid = project.root / "pid"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], cwd=project.root, **pipes) as caller:

@@ -10,7 +10,7 @@ from gpu_validate.matrix.model import Target
 from gpu_validate.report.model import Cause, TargetReport
 from gpu_validate.report.text import clip
 from gpu_validate_suites.agent import secrets
-from gpu_validate_suites.agent.masking import UNNAMED, Mask, credentials
+from gpu_validate_suites.agent.masking import Mask, credentials
 from gpu_validate_suites.probes.system import RELEVANT_VARIABLES
 
 MAX_LINE = 600  # characters of a cause's summary, or of one line of its evidence
@@ -68,8 +68,7 @@ class Redactor:
         cause.summary = clip(self._text(cause.summary), MAX_LINE)
         cause.evidence = [clip(self._text(line), MAX_LINE) for line in cause.evidence]
         # A fix must work when it is pasted, so only what is beyond doubt a credential is left out of it.
-        fix = self._credentials.whole_values(cause.fix)
-        cause.fix = secrets.URL_PASSWORD.sub(lambda url: url[0].replace(url[1], f"<{UNNAMED}>"), fix)
+        cause.fix = self._credentials.whole_values(cause.fix)
 
     def _text(self, text: str) -> str:
         """Masked, but for the ids that it quotes."""

@@ -77,7 +77,8 @@ def write(report: Report, out: Path, inputs: Inputs = ()) -> None:
                 raise Unwritable(problem)
             for name in reversed(NAMES):
                 drafts[name].replace(out / name)
-            if report.verdict == "passed" and (not _names_record(inputs, out) or _supersedes(report, out)):
+            replaces = not _names_record(inputs, out) or _supersedes(report, out)
+            if report.verdict == "passed" and replaces and not _is_among(out / SET_ASIDE, inputs):
                 ownership.remove(out / SET_ASIDE, RECORD)
     except BaseException as error:
         _remove(out, inputs)
@@ -119,8 +120,11 @@ def json_schema() -> dict[str, Any]:
 
 def _names_record(inputs: Inputs, out: Path) -> bool:
     """Whether the folder's report.json is an input. So it is if the folder was named by mistake."""
-    spellings = {os.path.realpath(out / RECORD), os.path.realpath(out)}
-    return any(os.path.realpath(path) in spellings for path in inputs if path)
+    return _is_among(out / RECORD, inputs) or _is_among(out, inputs)
+
+
+def _is_among(path: Path, inputs: Inputs) -> bool:
+    return os.path.realpath(path) in map(os.path.realpath, filter(None, inputs))
 
 
 def _remove(out: Path, inputs: Inputs) -> list[OSError]:

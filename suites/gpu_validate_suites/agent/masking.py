@@ -65,8 +65,8 @@ class Mask:
         return _replaced(text, spans, [(start, end, UNNAMED) for start, end in secrets.in_text(text)])
 
     def whole_values(self, text: str) -> str:
-        """Only these: the same text then gives the same result in every run."""
-        return _replaced(text, list(self._whole(text)))
+        """Only these, and sure shapes: the same text then gives the same result in every run."""
+        return secrets.without_shaped_credentials(_replaced(text, list(self._whole(text))), f"<{UNNAMED}>")
 
     def _learn(self, value: str, name: str) -> None:
         spellings = {value, unquote(value), " ".join(value.split()), *map(str.strip, value.splitlines())}
@@ -116,7 +116,7 @@ class Mask:
 
 def credentials(names: Mapping[str, str]) -> Mask:
     """A mask of only those secrets that no model, version or folder could be called."""
-    return Mask({value: name for value, name in names.items() if secrets.random_parts(value)})
+    return Mask({value: name for value, name in names.items() if secrets.is_credential(name, value)})
 
 
 def _replaced(text: str, named: list[Span], unnamed: list[Span] | None = None) -> str:

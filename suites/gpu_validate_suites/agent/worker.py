@@ -83,12 +83,17 @@ class Worker:
         # A thread of its own in C: it gives the stack of a deadlock that holds the GIL, too.
         faulthandler.dump_traceback_later(limit, file=self._sender.descriptor)
 
+    def share_secrets(self) -> None:
+        """Tell the agent of those that the target's code has put into the environment, to mask them."""
+        if (variables := dict(os.environ)) != self._variables:
+            self._variables = variables
+            self._sender.send("secrets", found=secrets.in_variables(variables))
+
     def report(self, result: Result) -> None:
         if result["status"] in ("failed", "error"):
             result["data"] = {**result.get("data", {}), **loaded.snapshot()}
-        if result["status"] != "passed" and (variables := dict(os.environ)) != self._variables:
-            self._variables = variables
-            self._sender.send("secrets", found=secrets.in_variables(variables))
+        if result["status"] != "passed":
+            self.share_secrets()
         result["message"] = shorten(result.get("message", ""), MAX_RAW_TEXT)
         result["detail"] = shorten(result.get("detail", ""), MAX_RAW_TEXT)
         self._sender.send("result", result=result)

@@ -153,6 +153,8 @@ class Reporter:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
         outcome = yield
+        if call.excinfo:
+            self._worker.share_secrets()  # before `monkeypatch` takes them back
         if call.excinfo and not outcome.excinfo and (report := outcome.get_result()).failed:
             report.explanation = explaining.of_exception(call.excinfo.value)
 

@@ -16,7 +16,7 @@ from gpu_validate.launch.listener import Listener
 from gpu_validate.launch.order import Order
 from gpu_validate.launch.transcript import ObstacleError, Transcript
 from gpu_validate.launch.waiting import in_background
-from gpu_validate_suites.agent import handover
+from gpu_validate_suites.agent import handover, secrets
 
 
 def run(order: Order) -> list[Transcript]:
@@ -46,7 +46,15 @@ def _past_entrypoint(order: Order, engine: Engine, image: Image, given: devices.
 
     def first_on_trial(python: str) -> Transcript:
         assert on_trial
-        shown = _attempt(on_trial, engine, image, devices.grant(on_trial.target, engine), None, python)
+        attempt = partial(_attempt, on_trial, engine, image, devices.grant(on_trial.target, engine), None)
+        try:
+            shown = attempt(python)
+        except ObstacleError as refusal:
+            if "read-only file system" not in refusal.obstacle.output:
+                raise
+            # The engine must make a mount point inside a volume. It does so for a start with no entrypoint.
+            _attempt(replace(order, trial=True), engine, image, given, "", python)
+            shown = attempt(python)
         return shown if shown.obstacle else _attempt(order, engine, image, given, None, python)
 
     docker = order.target.docker
@@ -78,6 +86,8 @@ def _without_arguments(output: str, entrypoint: list[str]) -> str:
     words |= {word.partition("=")[2] for word in words}
     for word in sorted((word for word in words if len(word) > 3), key=len, reverse=True):
         output = re.sub(rf"(?<![\w-]){re.escape(word)}(?![\w-])", "<argument>", output)
+    for part in secrets.random_parts(re.sub(r"[^\w+=-]", " ", output)):  # such as a token that it has fetched
+        output = output.replace(part, "<secret>")
     return output
 
 
