@@ -6,13 +6,14 @@ ARG BASE_IMAGE=python:3.12-slim-bookworm
 
 
 FROM ${BASE_IMAGE} AS runner
-COPY requirements/lock.txt /source/
+COPY requirements/lock.txt requirements/pytest.txt /source/
 RUN python3 -m venv /opt/gpu-validate && \
     /opt/gpu-validate/bin/pip install --no-cache-dir --require-hashes --only-binary :all: -r /source/lock.txt
 COPY LICENSE README.md hatch_build.py pyproject.toml /source/
 COPY runner /source/runner
 COPY suites /source/suites
 RUN /opt/gpu-validate/bin/pip install --no-cache-dir --no-index --no-deps --no-build-isolation /source && \
+    /opt/gpu-validate/bin/pip install --no-cache-dir --no-deps --require-hashes -r /source/pytest.txt && \
     /opt/gpu-validate/bin/pip uninstall --yes pip setuptools hatchling
 
 

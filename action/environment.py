@@ -19,7 +19,17 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 LOCK = "requirements/lock.txt"
-SOURCES = (LOCK, "LICENSE", "README.md", "hatch_build.py", "pyproject.toml", "runner", "suites")
+CURRENT_PYTEST = "requirements/pytest.txt"  # the lock has the old one, which the build packs
+SOURCES = (
+    LOCK,
+    CURRENT_PYTEST,
+    "LICENSE",
+    "README.md",
+    "hatch_build.py",
+    "pyproject.toml",
+    "runner",
+    "suites",
+)
 KEPT_FOR = 30 * 24 * 3600  # seconds since the last use
 OUR_FOLDER = re.compile(r"[0-9a-f]{20}|draft-.+")  # other actions may cache under the same name
 # They would mix the job's packages with ours, or send ours elsewhere. Indexes and certificates are kept.
@@ -93,6 +103,15 @@ def install(environment: Path, source: Path) -> None:
     pip += ["install", "--quiet", "--disable-pip-version-check", "--no-user", "--no-deps"]
     run(*pip, "--require-hashes", "--only-binary=:all:", "--requirement", source / LOCK)
     run(*pip, "--no-index", "--no-build-isolation", source)
+    # Without it, as from a folder that has only the lock's wheels, every target is sent the old one.
+    run(
+        *pip,
+        "--require-hashes",
+        "--only-binary=:all:",
+        "--requirement",
+        source / CURRENT_PYTEST,
+        optional=True,
+    )
     files = (path for path in environment.rglob("*") if path.suffix != ".pyc" and path.is_file())
     listing = "\n".join(str(path.relative_to(environment)) for path in files)
     (environment / "contents").write_text(listing, encoding="utf-8")

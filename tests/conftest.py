@@ -10,6 +10,10 @@ pytest_plugins = [
     "tests.support.slurm",
 ]
 
+# The default target is the environment that the tests run in, whichever one the shell has activated.
+for _variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+    os.environ.pop(_variable, None)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _simulated_gpus_of_this_process():

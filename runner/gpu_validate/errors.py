@@ -6,4 +6,11 @@ class UsageError(Exception):
 
 
 class Unwritable(Exception):
-    """The reports could not be written, or old ones could not be removed. Exit code 3."""
+    """The reports or the output could not be written, or old reports could not be removed. Exit code 3."""
+
+
+class Interrupted(BaseException):
+    """A signal came while there was nothing to clean up. Exit code 128 + its number."""
+
+    def __init__(self, signal: int) -> None:
+        self.signal = signal

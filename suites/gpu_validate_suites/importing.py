@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Sequence
 
 from gpu_validate_suites.outcomes import Failed
-from gpu_validate_suites.probes import packages
+from gpu_validate_suites.probes import elf, packages
 
 
 class Package:
@@ -42,7 +42,7 @@ class Package:
             # The metadata of torch 2.14.1 says 2.14.1, and the module adds +cu130.
             if (declared := _declared_version(module)) and declared.startswith(version + "+"):
                 version = declared
-        if not names:
+        if not names or packages.holds_only_libraries(self._distribution):
             _require_libraries(self._distribution)
         return version
 
@@ -55,18 +55,18 @@ def has_code(name: str, namespaces: bool = True) -> bool:
     spec = importlib.util.find_spec(top)
     if spec is None or spec.origin not in (None, "namespace"):
         return spec is not None
-    return namespaces and _holds_code(list(spec.submodule_search_locations or ()))
+    return namespaces and holds_code(list(spec.submodule_search_locations or ()))
 
 
 def import_module(name: str) -> ModuleType:
     module = importlib.import_module(name)
     folders = list(getattr(module, "__path__", ()))
-    if folders and not getattr(module, "__file__", None) and not _holds_code(folders):
+    if folders and not getattr(module, "__file__", None) and not holds_code(folders):
         raise Failed(f"{name} is a folder with no code in it: {folders[0]}")
     return module
 
 
-def _holds_code(folders: list[str]) -> bool:
+def holds_code(folders: list[str]) -> bool:
     walks = (files for folder in folders for _, _, files in os.walk(folder))
     return any(file.endswith((".py", ".so", ".pyd")) for files in walks for file in files)
 
@@ -93,3 +93,5 @@ def _require_libraries(distribution: Distribution) -> None:
         path = packages.locate(distribution, file)
         if ".so" in os.path.basename(file) and not os.path.exists(path):
             raise Failed(f"{path}: cannot open shared object file")
+        if ".so" in os.path.basename(file) and elf.is_truncated(path):
+            raise Failed(f"{path}: file too short")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import os
 import signal
 import sys
@@ -69,3 +70,14 @@ def _children() -> list[int]:
         if read(f"/proc/{pid}/stat").rpartition(")")[2].split()[1:2] == [str(os.getpid())]:
             children.append(int(pid))
     return children
+
+
+def what_ran_out(error: BaseException) -> str | None:
+    """The limit behind this error, if one is: of file descriptors, threads, processes or memory."""
+    if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
+        return "threads"
+    if isinstance(error, MemoryError):
+        return "memory"
+    files = "file descriptors"
+    limits = {errno.EMFILE: files, errno.ENFILE: files, errno.EAGAIN: "processes", errno.ENOMEM: "memory"}
+    return limits.get(error.errno or 0) if isinstance(error, OSError) else None

@@ -18,7 +18,9 @@ class Request(TypedDict):
     frameworks: list[str] | None
     suites: list[str]
     packages: list[str]  # distributions to find and import
+    with_extras: list[str]  # those of them that were asked for with an extra
     imports: list[str]
+    runner_folder: tuple[str, int] | None  # where the runner was started, and its inode
     env: dict[str, str]  # for the workers, where the launcher cannot set it
     timeout: float
     check_timeout: float

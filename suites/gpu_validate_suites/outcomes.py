@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 
 class Skip(Exception):
     """The check does not apply here; the message says why."""
@@ -45,3 +47,12 @@ class DriverError(Failed):
             f"{call} returned {name} ({code}) {detail}".rstrip(), call=call, code=code, name=name
         )
         self.code = code
+
+
+class RaisedElsewhere(Exception):
+    """A child process raised. The message is its exception's, as the end of its traceback has it."""
+
+    def __init__(self, traceback: str) -> None:
+        self.traceback = traceback[traceback.find("Traceback (most recent") :].strip()
+        after_last_frame = re.split(r'(?m)^  File ".*\n(?:    .*\n)*', self.traceback)[-1]
+        super().__init__(after_last_frame.strip())

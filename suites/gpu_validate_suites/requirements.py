@@ -14,9 +14,6 @@ if TYPE_CHECKING:
 
 _RELEASE = r"[0-9]+(?:\.[0-9]+)*"
 _CLAUSE = r"(===|~=|==|!=|<=|>=|<|>|)\s*[vV]?([0-9]\S*|(?<====)\S+)"
-_REQUIREMENT = (
-    r"([A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)\s*(?:\[[\w\s,.-]*\])?(?:\s*([<>=!~(].*)|\s+([vV]?[0-9].*))?"
-)
 
 
 class Requirement(NamedTuple):
@@ -24,12 +21,14 @@ class Requirement(NamedTuple):
 
     name: str
     wanted: str = ""
+    extras: tuple[str, ...] = ()
 
     def met_by(self, version: str | None) -> bool:
         return version_matches(self.wanted, version)
 
     def __str__(self) -> str:
-        return self.name + (" " if self.wanted[:1].isdigit() else "") + self.wanted
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        return self.name + extras + (" " if self.wanted[:1].isdigit() else "") + self.wanted
 
 
 def canonical(name: str) -> str:
@@ -37,12 +36,27 @@ def canonical(name: str) -> str:
 
 
 def parse_requirement(text: str) -> Requirement:
-    """Read `torch`, `torch>=2.4,<3` or `torch 2.4`. Raises ValueError, with what to write instead."""
-    match = re.fullmatch(_REQUIREMENT, text.strip(), re.ASCII)
-    if not match or re.fullmatch(f"[vV]?{_RELEASE}", match[1]):
-        raise ValueError(f"{text!r} is not a package requirement; write it like torch or torch>=2.4,<3")
-    wanted = match[2] or match[3]
-    return Requirement(match[1], parse_wanted(wanted.strip("()")) if wanted else "")
+    """Read `torch`, `jax[cuda]>=0.6,<1` or `torch 2.4`. Raises ValueError, with what to write instead."""
+    from gpu_validate_suites import pep440
+
+    head, _, last = text.strip().rpartition(" ")
+    bare = last if re.match(r"[vV]?[0-9]", last) and re.search(r"[\w\]]\s*$", head) else ""
+    advice = "write it like torch or torch>=2.4,<3"
+    try:
+        parsed = pep440.Requirement(head if bare else text.strip())
+    except pep440.InvalidRequirement:
+        raise ValueError(f"{text!r} is not a package requirement; {advice}") from None
+    if (
+        parsed.url
+        or parsed.marker
+        or (bare and parsed.specifier)
+        or re.fullmatch(f"[vV]?{_RELEASE}", parsed.name)
+    ):
+        raise ValueError(f"{text!r} is not a package and its versions alone; {advice}")
+    wanted = bare or ",".join(sorted(map(str, parsed.specifier), reverse=True))  # lower bounds first
+    return Requirement(
+        parsed.name, wanted and parse_wanted(wanted), tuple(sorted(map(canonical, parsed.extras)))
+    )
 
 
 def parse_wanted(text: str) -> str:
@@ -72,7 +86,7 @@ def _clauses(text: str) -> list[tuple[str, str]]:
 def _is_valid(operator: str, version: str) -> bool:
     if operator != "~=" and re.fullmatch(_RELEASE, version):
         return True  # The usual case, without the cost of importing packaging.
-    from packaging.specifiers import InvalidSpecifier, Specifier
+    from gpu_validate_suites.pep440 import InvalidSpecifier, Specifier
 
     try:
         Specifier((operator or "==") + version)
@@ -82,8 +96,7 @@ def _is_valid(operator: str, version: str) -> bool:
 
 
 def _holds(operator: str, version: str, actual: str) -> bool:
-    from packaging.specifiers import Specifier
-    from packaging.version import Version
+    from gpu_validate_suites.pep440 import Specifier, Version
 
     if operator == "===":
         return version.lower() == actual.lower()
@@ -113,7 +126,7 @@ def _starts_with(found: Version, prefix: Version) -> bool:
 
 def _read(actual: str) -> Version | None:
     """Vendors append what they like (`6.1.40093-f61212abc`): beyond PEP 440, the leading numbers count."""
-    from packaging.version import InvalidVersion, Version
+    from gpu_validate_suites.pep440 import InvalidVersion, Version
 
     # A dash is followed by a build number (ROCm's 6.3.4-76), which PEP 440 would take for a post-release.
     try:

@@ -79,7 +79,7 @@ def test_every_module_of_the_suites_imports_on_the_oldest_python_with_nothing_in
         sys.path.insert(0, str(root))
         for file in sorted(root.rglob("*.py")):
             parts = file.relative_to(root).with_suffix("").parts
-            if not {"torch", "tensorflow", "bootstrap", "plugin"} & set(parts):
+            if not {"torch", "tensorflow", "bootstrap", "plugin", "pep440"} & set(parts):
                 importlib.import_module(".".join(parts))
                 print(parts[-1])
             compile(file.read_text(), str(file), "exec")

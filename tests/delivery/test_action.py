@@ -22,6 +22,7 @@ NOTHING_TO_CHECK = {"accelerator": "cpu", "frameworks": "none"}
 PLAN = {"command": "plan", "matrix": str(tiers.ROOT / "examples/github/matrix.yaml")}
 GREEN = {"schema": 1, "verdict": "passed"}
 GREEN["targets"] = [{"name": "old", "verdict": "passed", "accelerator": "cpu"}]
+GREEN["targets"][0]["checks"] = [{"id": "versions.system", "suite": "versions", "status": "passed"}]
 
 
 @pytest.fixture

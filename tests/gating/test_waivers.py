@@ -2,6 +2,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from tests.support import sim
 from tests.support.cli import run_matrix
 from tests.support.envs import Env
 
@@ -79,3 +80,25 @@ def test_a_waiver_covers_the_checks_that_its_cause_blocks(tmp_path):
         0,
         {"versions.import[tensorflow]", "devices.computes[tensorflow,cpu]"},
     )
+
+
+@pytest.mark.parametrize(
+    ("waiver", "said"),
+    [
+        ("cause: flush-to-zer0", "did you mean flush-to-zero?"),
+        ("check: 'version.package[pip]'", "did you mean versions.package[pip]?"),
+        ("cause: version-mismatch, target: olde", "there is no such target; did you mean old?"),
+    ],
+)
+def test_a_misspelt_waiver_is_named(tmp_path, waiver, said):
+    result = run_matrix(tmp_path, MATRIX % f"{{{waiver}, reason: known}}")
+    assert (result.code, said in result.stdout) == (1, True), result
+
+
+@pytest.mark.tier("toolchains")
+@pytest.mark.parametrize("waiver", ["cause: '*'", "cause: gpu-count", "check: 'devices.*'"])
+def test_no_waiver_replaces_a_gpu(tmp_path, waiver):
+    target = "accelerator: cuda, frameworks: [], suites: devices, expect: {gpus: 2}"
+    matrix = f"targets: {{t: {{{target}}}}}\nwaivers: [{{{waiver}, reason: hope}}]"
+    result = run_matrix(tmp_path, matrix, env=sim.Machine(gpus=1).env())
+    assert (result.code, result.warnings) == (1, ["waiver-refused"]), result

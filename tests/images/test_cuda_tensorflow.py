@@ -110,3 +110,8 @@ def test_every_operation_of_the_checks_has_a_gpu_kernel():
     command = [TENSORFLOW_ENV / "bin/python", ROOT / "tests/images/tensorflow_kernels.py"]
     env = os.environ | {"PYTHONPATH": str(ROOT / "suites")}
     assert subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout == ""
+
+
+def test_without_its_cuda_extra_it_passes_on_the_cpu(tensorflow_env):
+    tensorflow_env.uninstall("nvidia")
+    assert_passes(tensorflow_env.validate(accelerator="auto", hardware=True))

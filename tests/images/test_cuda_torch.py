@@ -52,11 +52,14 @@ def test_healthy_image_meets_what_it_declares(torch_env):
 
 
 @pytest.mark.parametrize("accelerator", ["auto", "cpu"])
-def test_cpu_use_needs_no_lazy_library(torch_env, accelerator):
-    torch_env.hide("nvidia/cudnn/lib/libcudnn_ops.so.9")
+def test_a_gpu_build_must_be_whole_where_it_is_used_on_the_cpu(torch_env, accelerator):
+    assert_passes(torch_env.validate(accelerator=accelerator, hardware=True))
+    library = torch_env.site / "nvidia/cudnn/lib/libcudnn_ops.so.9"
+    start = library.read_bytes()[: 1 << 20]
+    library.unlink()  # it is a hard link
+    library.write_bytes(start)
     run = torch_env.validate(accelerator=accelerator, hardware=True)
-    assert_passes(run)
-    assert "versions.libraries[torch]" not in run.checks
+    assert (run.code, run.causes) == (1, ["file-corrupt"]), run
 
 
 def test_older_libraries_and_another_toolkit_that_are_never_loaded(torch_env, old_nccl, tmp_path):

@@ -143,6 +143,30 @@ def test_an_entrypoint_that_does_not_is_bypassed_with_a_warning(docker, images):
     assert run.targets["reads-input"]["warnings"][0]["evidence"][0].endswith(": 0")
 
 
+@pytest.mark.parametrize(
+    "entrypoint",
+    [["/entry"], ["/usr/bin/env", "linked"], ["python3", "/entry.py"]],
+    ids=lambda words: words[-1],
+)
+def test_a_slow_wrapper_is_waited_for(docker, images, entrypoint):
+    files = {
+        "/entry": '#!/bin/sh\nsleep 3\nexport PYTHONPATH=/nowhere\nexec "$@"\n',
+        "/entry.py": "import os, sys, time\ntime.sleep(3)\ndel os.environ['PYTHONPATH']\n"
+        "os.execvp(sys.argv[1], sys.argv[1:])",
+    }
+    changes = [f"ENTRYPOINT {json.dumps(entrypoint)}"]
+    image = images.derive("test/slow", files=files, run="ln -s /entry /usr/bin/linked", changes=changes)
+    run = docker.run(image=image, docker={"hello-timeout": "1s"})
+    assert (run.code, run.causes, run.warnings) == (1, ["package-missing"], []), run
+
+
+def test_a_wrapper_that_prepares_the_job_is_never_bypassed(docker, images):
+    run = docker.run(image=with_entrypoint(images, "fails", 'set -e; . /opt/absent.sh; exec "$@"'))
+    assert (run.code, run.causes) == (3, ["entrypoint-failed"]), run
+    assert "/opt/absent.sh" in run.cause["evidence"][-1]
+    assert "using the local copy of test/fails" in run.stderr
+
+
 def test_an_entrypoint_that_the_target_names_is_not_bypassed(docker):
     run = docker.run(docker={"entrypoint": "true"})
     assert (run.code, run.causes) == (3, ["never-connected"])

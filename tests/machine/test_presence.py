@@ -101,14 +101,33 @@ def test_a_gpu_kept_for_a_virtual_machine(host):
 def test_a_gpu_that_was_not_passed(container, accelerator, flag):
     container.add(Machine(accelerator), granted=[])
     assert_cause(bare(container, "gpu"), "gpu-not-passed", flag)
-    assert_stays_on_the_cpu(container, "gpu-not-passed")
+    assert_cause(bare(container, "auto"), "gpu-not-passed", flag, "--accelerator cpu")
     assert_passes(bare(container, "cpu", "--require", "packaging"))
 
 
 @pytest.mark.tier("frameworks")
-def test_a_gpu_that_was_not_passed_only_warns_under_auto(container):
-    run = container.add(Machine(), granted=[]).run("--framework", "torch", "--suite", "devices")
-    assert_passes(run, "gpu-not-passed")
+def test_auto_does_not_settle_for_the_cpu_beside_a_gpu_that_was_not_passed(container):
+    run = container.add(Machine(), granted=[]).run("--framework", "torch", "--suite", "devices", "-q")
+    assert_cause(run, "gpu-not-passed", "--accelerator cpu")
+    assert "--gpus all" in run.stdout
+    assert container.run("init", "--framework", "torch").code == 1
+    assert not (container.folder / "matrix.yaml").exists()
+
+
+def test_auto_asks_a_driver_that_nothing_shows(container, vendor):
+    run = validate(container, Machine(vendor), "--suite", "devices", accelerator="auto")
+    assert (run.code, run.target["devices"]) == (0, [f"{vendor}:0"]), run
+
+
+def test_auto_with_a_module_that_lists_no_gpu(host):
+    run = validate(host.add(Machine(gpus=0)), Machine(gpus=0, init_error=100), accelerator="auto")
+    assert (run.code, run.target["accelerator"]) == (1, "cuda"), run
+
+
+@pytest.mark.parametrize(("code", "accelerator"), [(100, "cpu"), (34, "cpu"), (803, "cuda")])
+def test_auto_with_a_library_that_does_not_start(container, code, accelerator):
+    run = validate(container, Machine(init_error=code, has_nvml=False), accelerator="auto")
+    assert run.target["accelerator"] == accelerator, run
 
 
 def test_kfd_without_a_render_node(container):
@@ -124,7 +143,7 @@ def test_a_slurm_job_that_asked_for_no_gpu(host, vendor):
         {"SLURM_JOB_ID": "7"},
         Machine(vendor, [Gpu(hidden_from_driver=True, hidden_from_nvml=True)]),
     )
-    assert_stays_on_the_cpu(host, "gpu-not-passed", env=job)
+    assert_cause(bare(host, "auto", env=job), "gpu-not-passed", "gpus-per-node", "--accelerator cpu")
     assert_cause(validate(host, machine, env=job), "gpu-not-passed", "gpus-per-node")
 
 
@@ -140,15 +159,23 @@ def test_integrated_amd_graphics_are_known_without_kfd(host):
 
 @pytest.mark.parametrize("path", ["/dev/nvhost-ctrl-gpu", "/usr/lib/wsl/lib/libcuda.so.1"])
 def test_tegra_and_wsl_have_no_usual_nodes_and_pass(container, path):
-    run = validate(container.write(path), Machine(has_nvml="wsl" in path), accelerator="auto")
+    run = validate(
+        container.write(path), Machine(has_nvml="wsl" in path), "--suite=devices", accelerator="auto"
+    )
     assert_passes(run)
     assert run.target["devices"] == ["cuda:0"]
 
 
 def test_gpu_tries_both_drivers_when_nothing_shows_a_vendor(host, vendor):
-    run = validate(host, Machine(vendor), accelerator="gpu")
+    run = validate(host, Machine(vendor), "--suite=devices", accelerator="gpu")
     assert_passes(run)
     assert (run.target["accelerator"], run.target["devices"]) == (vendor, [f"{vendor}:0"])
+
+
+def test_health_alone_with_nothing_to_read_is_no_answer(host):
+    machine = Machine(has_nvml=False)
+    run = validate(host.add(machine), machine, "--suite=health")
+    assert (run.code, run.causes) == (3, ["nothing-to-check"]), run
 
 
 def test_capabilities_without_compute(container):

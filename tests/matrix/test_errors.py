@@ -31,7 +31,7 @@ EXAMPLE = Path(__file__).with_name("example.yaml").read_text()
         ("expect: {cuda: ${{ env.C }}}", 4, 'write "${{ env.C }}"'),
         ("slurm: {nodes: gpu[01-04,7]}", 4, 'write "gpu[01-04,7]"'),
         ("expect: {packages: [torch>=2.4,<3]}", 4, 'like ["torch>=2.4,<3"]'),
-        ("expect:\n  packages:\n    - a\n    - b=1", 7, "is not a version"),
+        ("expect:\n  packages:\n    - a\n    - b=1", 7, "is not a package requirement"),
         ("expect: {gpu-name: \u201cH100\u201d}", 4, "typographic quotes"),
         ("image: 'a\nlevel: quick", 4, "a quote is not closed"),
         ("suites: [finite\nlevel: quick", 4, "a bracket is not closed"),

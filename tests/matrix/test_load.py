@@ -175,7 +175,7 @@ def test_options_replace_keys_and_require_adds(project):
         ({"suites": ("scater",)}, "--suite: 'scater'"),
         ({"suites": ("pytest",)}, "--suite: pytest has no tests"),
         ({"suites": ("finite",), "level": "burn"}, "--suite: cannot be used with level"),
-        ({"require": ("torch=2",)}, "--require: '=2' is not a version"),
+        ({"require": ("torch=2",)}, "--require: 'torch=2' is not a package requirement"),
         ({"expect_gpus": "many"}, "--expect-gpus: 'many'"),
         ({"check_timeout": "0"}, "--check-timeout: '0'"),
         ({"pull": "often"}, "--pull: 'often'"),

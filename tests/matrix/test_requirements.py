@@ -48,7 +48,8 @@ def test_real_versions(actual, met, unmet):
 )
 def test_requirements(text, name, wanted):
     requirement = parse_requirement(text)
-    assert requirement == (name, wanted) == parse_requirement(str(requirement))
+    assert (requirement[:2], requirement) == ((name, wanted), parse_requirement(str(requirement)))
+    assert requirement.extras == (("and-cuda",) if "[" in text else ())
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ PACKAGES = {
     '"fine", "absent"': ("skipped", "needs absent, which is not installed"),
     '"absent", "broken"': ("error", "OSError: libbroken.so: cannot open"),
     '"broken>=9"': ("error", "OSError: libbroken.so: cannot open"),
-    '"fine>>2"': ("error", "requires: '>>2' is not a version"),
+    '"fine>>2"': ("error", "requires: 'fine>>2' is not a package requirement"),
     '["fine"]': ("error", "each package is a string"),
     "gpu=2": ("error", "gpu is not one of its keywords"),
     'gpus="2"': ("error", "is not a count"),

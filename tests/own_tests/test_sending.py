@@ -187,7 +187,9 @@ def test_old_and_new_pythons(project, tmp_path, python, theirs):
         subprocess.run([*pip, f"pytest=={theirs}"], check=True)
     files = {
         "tests/mine.py": "__version__ = '1.2'",
-        "tests/test_it.py": EVERYWHERE.format(version=theirs or "8.3.5"),
+        "tests/test_it.py": EVERYWHERE.format(
+            version=theirs or ("8.3.5" if python == "3.8" else pytest.__version__)
+        ),
         "pyproject.toml": "[tool.pytest.ini_options]\nfilterwarnings = ['error']",
     }
     run = project.write(files).run(**ELSEWHERE)

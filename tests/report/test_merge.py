@@ -12,8 +12,8 @@ def target(name, verdict="passed", **fields):
     return TargetReport(name, verdict, "cpu", **fields)
 
 
-def merged(*reports, expected=()):
-    return merge(((Path(f"{n}.json"), report) for n, report in enumerate(reports)), expected)
+def merged(*reports):
+    return merge(((Path(f"{n}.json"), report) for n, report in enumerate(reports)))
 
 
 @pytest.mark.parametrize(
@@ -34,14 +34,6 @@ def test_the_worst_verdict_wins(verdicts, code):
 def test_the_same_target_twice_names_both_files():
     with pytest.raises(UsageError, match=r"target a is in both 0\.json and 2\.json"):
         merged(run(target("a")), run(target("b")), run(target("a")))
-
-
-def test_a_target_with_no_report_makes_the_result_incomplete():
-    reports = [run(target("a")), run(target("nodes-n1", group="nodes"))]
-    expected = [target(name, "incomplete") for name in ("a", "nodes", "lost")]
-    assert merged(*reports, expected=expected[:2]).verdict == "passed"
-    report = merged(*reports, expected=expected)
-    assert ([one.name for one in report.targets], report.exit_code) == (["a", "nodes-n1", "lost"], 3)
 
 
 @pytest.mark.parametrize(

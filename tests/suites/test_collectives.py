@@ -33,3 +33,16 @@ def test_a_floor_that_is_out_of_reach_fails(tmp_path):
     result = run_matrix(tmp_path, f"version: 1\ntargets: {{local: {target}}}")
     assert (result.code, result.causes) == (1, ["too-slow"]), result
     assert result.having("failed") == {"collectives.all_reduce[torch]"}
+
+
+@pytest.mark.tier("frameworks")
+def test_a_rank_that_raises_is_quoted_by_its_own_error(tmp_path):
+    env = Env(tmp_path)
+    env.after_import(
+        "torch", "def no(*_, **__): raise ValueError('no link')\ntorch.distributed.broadcast = no"
+    )
+    result = run(
+        tmp_path, "--python", env.python, "--accelerator=cpu", "--framework=torch", "--suite=collectives"
+    )
+    assert result.cause["summary"] == "collectives.all_reduce[torch]: ValueError: no link", result
+    assert result.checks["collectives.all_reduce[torch]"]["detail"].startswith("Traceback")

@@ -2,31 +2,53 @@
 
 import signal
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+from gpu_validate.errors import Interrupted
+
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def handle_signals(handler: Callable[[int, FrameType | None], None]) -> dict[int, Any]:
+    """Returns the handlers that were replaced. Only the main thread can do this."""
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    # nohup ignores SIGHUP on purpose.
+    wanted = (each for each in _SIGNALS if each.name != "SIGHUP" or signal.getsignal(each) != signal.SIG_IGN)
+    return {number: signal.signal(number, handler) for number in wanted}
 
 
 class Interruption:
     def __init__(self) -> None:
         self.stop = threading.Event()
         self.signal: int | None = None
-        self._previous: dict[int, Any] = {}
+        self._at_once = False
 
     def __enter__(self) -> "Interruption":
-        if threading.current_thread() is threading.main_thread():
-            for number in _SIGNALS:
-                # nohup ignores SIGHUP on purpose.
-                if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:
-                    self._previous[number] = signal.signal(number, self._receive)
+        self._previous = handle_signals(self._receive)
         return self
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler or signal.SIG_DFL)
 
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For a step that may block, such as reading a pipe: a signal raises Interrupted in it."""
+        self._at_once = True
+        try:
+            if self.signal:
+                raise Interrupted(self.signal)
+            yield
+        finally:
+            self._at_once = False
+
     def _receive(self, number: int, frame: FrameType | None) -> None:
         if self.signal is None:
             self.signal = number
             self.stop.set()
+            if self._at_once:
+                raise Interrupted(number)

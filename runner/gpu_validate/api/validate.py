@@ -92,9 +92,10 @@ def _names_something(place: object) -> TypeGuard[PathLike]:
     return isinstance(place, str | os.PathLike) and bool(os.fspath(place).strip())
 
 
-def _words(value: Words) -> tuple[str, ...]:
-    several = isinstance(value, Iterable) and not isinstance(value, str)
-    return tuple(map(str, value)) if several else (str(value),)
+def _words(value: Words | None) -> tuple[str, ...]:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return tuple(map(str, value))
+    return () if value is None else (str(value),)
 
 
 def _text(value: float | str | None) -> str | None:

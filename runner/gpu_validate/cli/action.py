@@ -14,8 +14,9 @@ from typing import NamedTuple, TextIO
 
 from gpu_validate.cli.options import DEFAULT_OUT
 from gpu_validate.cli.output import complain, say
+from gpu_validate.cli.process import run_and_exit
 from gpu_validate.cli.program import invoke
-from gpu_validate.errors import Unwritable, UsageError
+from gpu_validate.errors import Interrupted, Unwritable, UsageError
 from gpu_validate.report import files, github, markdown, text
 from gpu_validate.report.model import Report
 
@@ -43,11 +44,8 @@ class Outcome(NamedTuple):
 
 
 def main() -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     inputs = {name: os.environ.pop(f"INPUT_{name.upper().replace('-', '_')}", "").strip() for name in NAMES}
-    out = Path(os.path.abspath(inputs["out"] or DEFAULT_OUT))
+    out = Path(inputs["out"] or DEFAULT_OUT)
     # A local target inherits our variables, and has no business with the files that steer the job.
     steering = {
         name: os.environ.pop(f"GITHUB_{name}", os.devnull)
@@ -60,11 +58,14 @@ def main() -> int:
         )
 
     try:
+        out = Path(os.path.abspath(out))
         outcome = execute(inputs, out)
-    except (UsageError, Unwritable) as error:
+    except Interrupted as interrupted:
+        outcome = Outcome(128 + interrupted.signal)
+    except (UsageError, Unwritable, OSError) as error:
         complain(str(error))
         outcome = Outcome(2 if isinstance(error, UsageError) else 3, problem=str(error))
-    _append(steering["OUTPUT"], "".join(_output(*each) for each in outputs(outcome, out).items()))
+    handed_on = _append(steering["OUTPUT"], "".join(_output(*each) for each in outputs(outcome, out).items()))
     if outcome.report:
         _append(steering["STEP_SUMMARY"], markdown.render(outcome.report))
         for annotation in github.annotations(outcome.report):
@@ -74,6 +75,8 @@ def main() -> int:
         quoted = textwrap.indent(text.clip(text.sanitise(problem), 100_000), "    ")
         _append(steering["STEP_SUMMARY"], f"## ⚠️ gpu-validate: incomplete\n\nNo report:\n\n{quoted}\n")
         say(github.command("error", "gpu-validate: incomplete", problem))
+    if not handed_on:  # a later step would take the missing outputs for no failure
+        return outcome.code or 3
     forgiven = outcome.code in (1, 3) and inputs["fail-on-error"].lower() == "false"
     return 0 if forgiven else outcome.code
 
@@ -175,9 +178,14 @@ def _output(name: str, value: str) -> str:
     return f"{name}<<{delimiter}\n{value}\n{delimiter}\n"
 
 
-def _append(path: str, content: str) -> None:
-    with open(path, "ab") as file:
-        file.write(content.encode(errors="replace"))
+def _append(path: str, content: str) -> bool:
+    try:
+        with open(path, "ab") as file:
+            file.write(content.encode(errors="replace"))
+    except OSError as error:
+        say(github.command("warning", "gpu-validate", f"cannot write to {path}: {error.strerror}"))
+        return False
+    return True
 
 
 class _Echo(io.StringIO):
@@ -197,4 +205,4 @@ class _Echo(io.StringIO):
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_and_exit(main, encoding="utf-8")

@@ -16,34 +16,18 @@ MAX_REGRESSIONS = 20  # shown for one target without -v
 @click.option("-v", "--verbose", is_flag=True, help="List every regression.")
 def diff(old: Path, new: Path, verbose: bool) -> int:
     """Compare two reports. Exits 1 on a regression."""
-    from gpu_validate.judge import baseline
-    from gpu_validate.report import files
+    from gpu_validate.judge.gating.diff import compare
+    from gpu_validate.report import files, words
     from gpu_validate.report.text import one_line
 
-    before, after = files.read(old), files.read(new)
-    gone = baseline.gone(before, {target.name for target in after.targets})
-    sections = {target.name: ["regression  the target passed, and is gone"] for target in gone}
-    count = len(gone)
-    for target in after.targets:
-        earlier = baseline.counterpart(before, target.name, alone=len(after.targets) == 1)
-        if earlier is None:
-            sections[target.name] = [f"new         {target.verdict}"]
-            continue
-        lost = [each.message for each in baseline.regressions(earlier, target)]
-        if earlier.verdict == "passed" != target.verdict:
-            lost.insert(
-                0, f"it passed, and is now {target.verdict}: {', '.join(each.id for each in target.causes)}"
-            )
-        count += len(lost)
-        if len(lost) > MAX_REGRESSIONS and not verbose:
-            lost[MAX_REGRESSIONS:] = [f"and {len(lost) - MAX_REGRESSIONS} more; -v lists them"]
-        changes = baseline.changed_versions(earlier, target)
-        sections[target.name] = [
-            *(f"regression  {message}" for message in lost),
-            *(f"changed     {name}: {was or 'absent'} -> {now or 'absent'}" for name, was, now in changes),
-        ]
-    for name, lines in sections.items():
-        if lines:
-            say("\n  ".join(map(one_line, [name, *lines])))
-    say(f"{count or 'no'} regression{'s' * (count != 1)}")
-    return 1 if count else 0
+    found = compare(files.read(old), files.read(new))
+    for title, regressions, notes in found.sections:
+        shown = regressions if verbose else words.some(regressions, MAX_REGRESSIONS)
+        rows = [*(("regression", message) for message in shown), *notes]
+        if rows:
+            say("\n  ".join(map(one_line, [title, *(f"{label:<11} {text}" for label, text in rows)])))
+    if found.unanswered and not found.total:
+        say(f"no answer: {found.unanswered}")
+    else:
+        say(f"{found.total or 'no'} regression{'s' * (found.total != 1)}")
+    return found.exit_code

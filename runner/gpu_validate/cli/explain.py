@@ -2,15 +2,17 @@
 
 import codecs
 import os
+import stat
 import sys
 from typing import BinaryIO
 
 import click
 
-from gpu_validate.cli.output import say
+from gpu_validate.cli.output import deliver
 from gpu_validate.errors import UsageError
 
 MAX_LOG = 1 << 20  # bytes read at each end of a log
+MAX_STREAM = 1 << 30
 
 
 @click.command()
@@ -26,18 +28,18 @@ def explain(subject: str | None) -> int:
     from gpu_validate_suites.agent import masking, secrets
 
     if subject is None:
-        say(explain.index())
+        deliver(explain.index())
     elif subject in RULES:
-        say(explain.page(RULES[subject]))
+        deliver(explain.page(RULES[subject]))
     elif suggestions := explain.suggest(printable(_read(subject, list(RULES)))):
         heading = (
             "The likely cause:" if len(suggestions) == 1 else "The likely causes, the most likely first:"
         )
         mask = masking.Mask(secrets.in_variables(os.environ))
         pages = (explain.page(rule, clip(mask(line), 400)) for rule, line in suggestions)
-        say(sanitise("\n\n".join([heading, *pages, "To be sure, run `gpu-validate` where it happened."])))
+        deliver(sanitise("\n\n".join([heading, *pages, "To be sure, run `gpu-validate` where it happened."])))
     else:
-        say(
+        deliver(
             "Nothing in this text is recognised. Run `gpu-validate` where it happened, to look at "
             "the evidence."
         )
@@ -54,6 +56,8 @@ def _read(subject: str, ids: list[str]) -> str:
         with open(subject, "rb") as file:
             return _both_ends(file)
     except OSError as error:
+        if subject == "-":
+            raise UsageError(f"cannot read standard input: {error.strerror}") from error
         if os.path.exists(subject) or os.sep in subject or "." in subject:
             raise UsageError(f"cannot read {subject}: {error.strerror}") from error
         raise UsageError(f"{subject!r} is neither a cause nor a file; {suggest(subject, ids)}") from error
@@ -61,7 +65,13 @@ def _read(subject: str, ids: list[str]) -> str:
 
 def _both_ends(file: BinaryIO) -> str:
     start, end = file.read(MAX_LOG), b""
-    while chunk := file.read(MAX_LOG):
+    if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.seek(max(file.tell(), os.fstat(file.fileno()).st_size - MAX_LOG))
+    for _ in range(MAX_STREAM // MAX_LOG):
+        if not (chunk := file.read(MAX_LOG)):
+            break
         end = (end + chunk)[-MAX_LOG:]
+    else:
+        raise UsageError(f"the log has not ended after {MAX_STREAM >> 30} GiB; pass its end, with `tail`")
     utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>` writes it
     return (start + end).decode("utf-16" if utf16 else "utf-8-sig", errors="replace")

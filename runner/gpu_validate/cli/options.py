@@ -23,7 +23,9 @@ target = click.option(
     "--target", "targets", multiple=True, metavar="NAME", help="Only these targets; globs work. Repeatable."
 )
 image = click.option("--image", metavar="IMAGE", help="Run in this container image.")
-python = click.option("--python", metavar="PATH", help="The target's interpreter.")
+python = click.option(
+    "--python", metavar="PATH", help="The target's interpreter, or an environment's folder."
+)
 accelerator = click.option(
     "--accelerator",
     metavar="KIND",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gpu_validate.cli import options
-from gpu_validate.cli.output import say
+from gpu_validate.cli.output import deliver
 from gpu_validate.errors import UsageError
 
 if TYPE_CHECKING:
@@ -37,11 +37,13 @@ def plan(matrix: Path, targets: tuple[str, ...], form: str) -> None:
             raise UsageError(
                 f"GitHub runs {MAX_GITHUB_JOBS} jobs at most, not {len(planned)}; pick some with --target"
             )
-        say(json.dumps({"include": [{"target": each.name, "runs-on": _labels(each)} for each in planned]}))
+        deliver(
+            json.dumps({"include": [{"target": each.name, "runs-on": _labels(each)} for each in planned]})
+        )
     elif form == "json":
-        say(json.dumps({"targets": [_summary(each) for each in planned]}, indent=2))
+        deliver(json.dumps({"targets": [_summary(each) for each in planned]}, indent=2))
     else:
-        say(_table(planned))
+        deliver(_table(planned))
 
 
 def _labels(target: "Target") -> str | list[str]:

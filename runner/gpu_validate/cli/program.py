@@ -12,10 +12,12 @@ from gpu_validate.cli.init import init
 from gpu_validate.cli.options import DEFAULT_OUT
 from gpu_validate.cli.output import complain
 from gpu_validate.cli.plan import plan
+from gpu_validate.cli.process import exit_soon
 from gpu_validate.cli.report import report
 from gpu_validate.cli.run import run
-from gpu_validate.errors import Unwritable, UsageError
+from gpu_validate.errors import Interrupted, Unwritable, UsageError
 from gpu_validate.version import __version__
+from gpu_validate_suites import lifetime
 
 _EPILOG = """\b
 Exit codes: 0 passed; 1 the image or the machine is at fault;
@@ -84,8 +86,9 @@ def _execute(arguments: Sequence[str]) -> int:
 def invoke(arguments: Sequence[str]) -> int:
     try:
         return _execute(_with_command(arguments))
-    except click.Abort:
-        return 130
+    except Interrupted as interrupted:
+        exit_soon(interrupted.signal)
+        return 128 + interrupted.signal
     except UsageError as error:
         complain(str(error))
         return 2
@@ -93,8 +96,18 @@ def invoke(arguments: Sequence[str]) -> int:
         complain(str(error))
         return 3
     except Exception as error:
-        import traceback
-
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        complain(f"a bug in gpu-validate, at {place.filename}:{place.lineno}: {error!r}")
+        complain(_unforeseen(error))
         return 3
+
+
+def _unforeseen(error: Exception) -> str:
+    if lack := lifetime.what_ran_out(error):
+        return f"ran out of {lack}; raise the limit (`ulimit -a` shows them), or lower --jobs"
+    if isinstance(error, FileNotFoundError) and not os.stat(os.curdir).st_nlink:
+        return "the working folder has been deleted; change to one that exists"
+    if isinstance(error, OSError) and error.strerror:
+        return ": ".join(map(str, filter(None, [error.filename, error.strerror])))
+    import traceback
+
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"a bug in gpu-validate, at {place.filename}:{place.lineno}: {error!r}"

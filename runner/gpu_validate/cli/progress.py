@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from gpu_validate.cli.output import say
+from gpu_validate.cli.output import remark
 from gpu_validate.launch.order import Watcher
 from gpu_validate.report.text import one_line
 
@@ -41,7 +41,7 @@ class _Lines(Watcher):
     def stage(self, target: str, text: str) -> None:
         with self._lock:
             self._last_line = time.monotonic()
-            say(one_line(f"{target}: {text}"), sys.stderr)
+            remark(one_line(f"{target}: {text}"))
 
     def activity(self, target: str, text: str, share: float | None = None) -> None:
         if time.monotonic() - self._last_line > QUIET_SPELL:

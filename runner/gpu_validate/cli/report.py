@@ -14,31 +14,27 @@ from gpu_validate.cli.output import conclude
     "--matrix",
     type=options.PATH,
     metavar="FILE",
-    help="A target of this file with no report makes the result incomplete.",
+    help="The reports must show all that this file declares.",
 )
 @options.out
 @options.verbose
 @options.quiet
 def report(reports: tuple[Path, ...], matrix: Path | None, out: Path, verbose: bool, quiet: bool) -> int:
     """Merge reports, write every format and exit as `run` does."""
-    from gpu_validate.judge.causes.launch import no_report
+    from gpu_validate.judge.gating import stored
     from gpu_validate.report import files
     from gpu_validate.report.merge import merge
-    from gpu_validate.report.model import TargetReport
 
     if not reports and not matrix:
         raise click.UsageError("Name at least one report.json.")
     files.withdraw(out, [*reports, matrix])
-    expected = []
+    merged = merge((path, files.read(path)) for path in reports)
+    stored.require_proof(merged)
     if matrix:
+        from datetime import datetime, timezone
+
         from gpu_validate.matrix.load import load
 
-        cause = no_report.cause(f"{matrix.name} has this target, and no report does")
-        targets = load(matrix, environ=None).targets
-        expected = [
-            TargetReport(each.name, "incomplete", each.accelerator, each.hardware, causes=[cause])
-            for each in targets
-        ]
-    merged = merge(((path, files.read(path)) for path in reports), expected)
+        stored.hold_to(merged, load(matrix, environ=None), matrix.name, datetime.now(timezone.utc).date())
     files.claim(out)
     return conclude(merged, out, reports, verbose - quiet)

@@ -1,12 +1,13 @@
 """gpu-validate run"""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import click
 
 from gpu_validate.cli import options
-from gpu_validate.cli.output import conclude
+from gpu_validate.cli.output import conclude, remark
 
 
 @click.command()
@@ -63,8 +64,10 @@ def run(
         from gpu_validate.cli.progress import watching
         from gpu_validate.matrix.options import Options
 
+        if not matrix and not quiet and os.path.isfile("matrix.yaml"):
+            remark("./matrix.yaml is not used unless you name it: gpu-validate matrix.yaml")
         with watching(quiet=quiet) as watcher:
             report = run(
                 matrix, Options(**keys), Settings(out, jobs, strict, baseline), watcher, interruption
             )
-        return conclude(report, out, [baseline], verbose - quiet)
+    return conclude(report, out, [baseline], verbose - quiet)

@@ -10,7 +10,14 @@ from gpu_validate_suites.levels import SUITES
 from gpu_validate_suites.messages import Planned, Result, result_of
 from gpu_validate_suites.probes.packages import COMPANIONS, provider
 
-_WORKING_FACTS = ("evidence", "requirements", "run")  # the rules read them; a report's readers need not
+_WORKING_FACTS = (
+    "checkouts",
+    "evidence",
+    "extras",
+    "requirements",
+    "run",
+)  # the rules read them; a report's readers need not
+_VENDOR_WHEELS = ("nvidia-", "cuda-", "rocm")
 
 
 def describe(seen: Situation, causes: Sequence[Diagnosed]) -> TargetReport:
@@ -33,6 +40,8 @@ def describe(seen: Situation, causes: Sequence[Diagnosed]) -> TargetReport:
         node=transcript.node if target.slurm else None,
         group=target.name if transcript.name != target.name else None,
         seconds=round(transcript.seconds, 3),
+        parent=target.parent,
+        named_node=bool(transcript.node and target.slurm and isinstance(target.slurm.nodes, str)),
     )
 
 
@@ -47,9 +56,13 @@ def _checks(seen: Situation, causes: Sequence[Diagnosed]) -> list[Check]:
             if position and check.status == "failed" and not each.finding.separate:
                 check.status = "blocked"
     red = [check for check in checks.values() if check.cause]
+    blockers: dict[object, str | None] = {}  # thousands of tests may be blocked behind thousands of others
     for check in checks.values():
         if check.status == "blocked" and not check.cause and causes:
-            check.cause = _blocker(check, red) or causes[0].rule.id
+            place = (check.backend, check.device) if check.backend or check.suite == "pytest" else check.id
+            if place not in blockers:
+                blockers[place] = _blocker(check, red)
+            check.cause = blockers[place] or causes[0].rule.id
             check.message = f"blocked by {check.cause}"
     order = {suite: position for position, suite in enumerate(SUITES)}
     return sorted(
@@ -97,7 +110,9 @@ def _versions(seen: Situation) -> dict[str, str]:
     versions["driver"] = seen.driver_version
     shown = {provider(name, seen.packages) for name in seen.frameworks}
     asked_for = {provider(each.name, seen.packages) for each in seen.target.expect.packages}
-    for name, version in seen.packages.items():
-        if name not in shown and (name in asked_for or COMPANIONS.fullmatch(name)):
-            versions.setdefault(name, version)
+    others = [name for name in seen.packages if name in asked_for or COMPANIONS.fullmatch(name)]
+    # The terminal has room for the first few: what was asked for, and the vendors' many wheels last.
+    for name in sorted(others, key=lambda name: (name not in asked_for, name.startswith(_VENDOR_WHEELS))):
+        if name not in shown:
+            versions.setdefault(name, seen.packages[name])
     return {name: version for name, version in versions.items() if version}

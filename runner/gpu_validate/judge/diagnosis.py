@@ -1,9 +1,11 @@
 """Inspect a target's facts, then give every failure to the first rule that explains it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from gpu_validate.judge.causes.catalog import RULES
 from gpu_validate.judge.causes.rule import Finding, Rule
+from gpu_validate.judge.gating import proof
 from gpu_validate.judge.inspections import (
     agreement,
     builds,
@@ -27,7 +29,7 @@ class Diagnosed:
     rule: Rule
     finding: Finding
 
-    @property
+    @cached_property
     def cause(self) -> Cause:
         evidence = [line for line in dict.fromkeys(self.finding.evidence) if line]
         if len(evidence) > MAX_EVIDENCE:
@@ -55,8 +57,8 @@ def diagnose(seen: Situation) -> list[Diagnosed]:
     ]
     if obstacle := seen.transcript.obstacle:
         seen.unexplained.append(Failure("launch", obstacle.kind, obstacle.message, output=obstacle.output))
-    elif reason := _why_no_answer(seen):
-        seen.unexplained.append(Failure("launch", *reason))
+    elif not seen.unexplained:
+        seen.unexplained = [_no_answer(gap) for gap in proof.gaps(seen)[:1]]
     found = []
     for rule in RULES.values():
         for finding in rule.find(seen):
@@ -66,17 +68,6 @@ def diagnose(seen: Situation) -> list[Diagnosed]:
     return found
 
 
-def _why_no_answer(seen: Situation) -> tuple[str, str] | None:
+def _no_answer(gap: proof.Gap) -> Failure:
     """The last guard against a false green: nothing failed, and yet not everything was shown."""
-    if seen.unexplained:
-        return None
-    if not coverage.is_proven(seen):
-        if not coverage.lacks_framework(seen):
-            return "nothing", f"nothing computed on the {seen.accelerator} accelerator"
-        beside = "" if seen.gpus else ", and no GPU was exercised"
-        return "nothing", f"neither torch nor TensorFlow is installed{beside}"
-    if silent := [
-        id for id in {**seen.transcript.planned, **seen.results} if "status" not in seen.results.get(id, {})
-    ]:
-        return "stream-cut", f"{silent[0]} was planned, and gave no result"
-    return None
+    return Failure("launch", "stream-cut" if gap.lost else "nothing", gap.message, data={"fix": gap.fix})

@@ -1,21 +1,23 @@
 """From what each target said to the report of the run."""
 
+import json
 import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from gpu_validate.judge import baseline, waivers
 from gpu_validate.judge.causes import gating, launch
 from gpu_validate.judge.causes.catalog import RULES
+from gpu_validate.judge.causes.rule import Finding
 from gpu_validate.judge.describe import describe
-from gpu_validate.judge.diagnosis import diagnose, inspect
-from gpu_validate.judge.inspections import coverage
+from gpu_validate.judge.diagnosis import Diagnosed, diagnose, inspect
+from gpu_validate.judge.gating import baseline, proof, waivers
+from gpu_validate.judge.gating.pairing import Baseline
 from gpu_validate.judge.secrets import Redactor
-from gpu_validate.judge.situation import Situation
+from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.launch.transcript import Transcript
 from gpu_validate.matrix.model import Target, Waiver
-from gpu_validate.report.model import Report, TargetReport, overall
+from gpu_validate.report.model import GONE, Cause, Check, Report, TargetReport, Verdict, overall
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,8 @@ class Policy:
     today: date
     waivers: Sequence[Waiver] = ()
     strict: bool = False
-    baseline: Report | None = None
-    whole_matrix: bool = True  # or else a target of the baseline that is missing was only not selected
+    baseline: Baseline | None = None
+    selection: Sequence[str] = ()  # the patterns of --target
 
 
 def judge_run(
@@ -42,34 +44,67 @@ def judge_run(
                 transcript.name, "incomplete", target.accelerator, target.hardware, causes=[cause]
             )
         Redactor(target, transcript, environ).redact(report)
+        report.verdict = _verdict(report)
         reports.append(report)
+    if policy.baseline:
+        reports += [_gone(lost, policy) for lost in policy.baseline.gone(reports, policy.selection)]
     waivers.warn_of_unused(reports)
-    if policy.baseline and policy.whole_matrix:
-        for lost in baseline.gone(policy.baseline, {report.name for report in reports}):
-            cause = gating.regression.cause("the baseline has this target, and this run does not")
-            reports.append(TargetReport(lost.name, "failed", lost.accelerator, lost.hardware, causes=[cause]))
+    if not policy.selection and all(report.checks for report in reports):
+        waivers.warn_of_strays(reports, policy.waivers)
     for report in reports:
         if policy.strict:
             report.causes, report.warnings = report.causes + report.warnings, []
-        report.verdict = (
-            overall(RULES[cause.id].verdict for cause in report.causes) if report.causes else "passed"
-        )
+        report.verdict = _verdict(report)
     return Report(verdict=overall(report.verdict for report in reports), targets=reports)
+
+
+def _verdict(report: TargetReport) -> Verdict:
+    return overall(RULES[cause.id].verdict for cause in report.causes) if report.causes else "passed"
 
 
 def _judge(target: Target, transcript: Transcript, policy: Policy, *, alone: bool) -> TargetReport:
     seen = Situation(target, transcript)
     inspect(seen)
-    earlier = baseline.counterpart(policy.baseline, transcript.name, alone=alone) if policy.baseline else None
-    if earlier and not transcript.obstacle:
-        seen.results.update(
-            (result["id"], result) for result in baseline.inspect(earlier, describe(seen, []))
-        )
+    doubts = _compare(seen, policy.baseline, alone=alone) if policy.baseline else []
     found = diagnose(seen)
     report = describe(seen, [each for each in found if each.finding.explains])
-    report.warnings = [each.cause for each in found if not each.finding.explains]
-    if policy.baseline and not earlier:
-        report.warnings.append(gating.no_baseline.cause(f"the baseline has no target named {report.name}"))
-    proven = coverage.is_proven(seen) and not transcript.obstacle
-    waivers.apply(report, found, policy.waivers, policy.today, proven=proven)
+    report.warnings = [each.cause for each in found if not each.finding.explains] + doubts
+    if policy.waivers:
+        lacking = [transcript.obstacle] if transcript.obstacle else proof.gaps(seen)
+        waivers.apply(
+            report, found, policy.waivers, policy.today, unproven=lacking[0].message if lacking else None
+        )
+    return report
+
+
+def _compare(seen: Situation, earlier: Baseline, *, alone: bool) -> list[Cause]:
+    """Add the regressions to the results. Returns a warning for whatever weakens the comparison."""
+    new = describe(seen, [])
+    old = earlier.counterpart(new, alone=alone)
+    if old is None:
+        return [gating.no_baseline.cause(f"the baseline has no target named {new.name}")]
+    if not seen.transcript.obstacle:
+        seen.results.update((result["id"], result) for result in baseline.inspect(old, new))
+    warnings = []
+    if weakness := baseline.weakness(old):
+        warnings.append(gating.weak_baseline.cause(f"in the baseline, {old.name} {weakness}"))
+    if gpus := baseline.changed_gpus(old, new):
+        warnings.append(gating.gpus_changed.cause(f"the GPUs are not the baseline's: {gpus}"))
+    return warnings
+
+
+def _gone(old: TargetReport, policy: Policy) -> TargetReport:
+    """The entry for a target that only the baseline has. A waiver of the regression retires it."""
+    message = "the baseline has this target, and this run does not"
+    fix = (
+        "Restore it. If it is meant to go, add the waiver "
+        f"`{{cause: regression, target: {json.dumps(old.group or old.name)}, reason: retired}}`."
+    )
+    found = Diagnosed(gating.regression, Finding(message, [Failure(GONE, "regression", message)], fix=fix))
+    report = TargetReport(old.name, "failed", old.accelerator, old.hardware, group=old.group)
+    report.causes = [found.cause]
+    report.checks = [Check(GONE, "baseline", "failed", message=message, cause=found.rule.id)]
+    waivers.apply(
+        report, [found], list(filter(waivers.names_regressions, policy.waivers)), policy.today, unproven=None
+    )
     return report

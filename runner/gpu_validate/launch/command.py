@@ -11,6 +11,7 @@ import time
 from collections.abc import Container, Mapping, Sequence
 from typing import cast
 
+from gpu_validate.launch import users_python
 from gpu_validate.launch.conversation import Sink
 from gpu_validate.launch.guard import Guard
 from gpu_validate.launch.order import Order
@@ -26,11 +27,15 @@ _END_GROUP = (
 )
 
 
+class CannotStart(Exception):
+    """The program is absent, or cannot be run. The message is the system's."""
+
+
 class Command:
     def __init__(
         self, arguments: Sequence[str], env: Mapping[str, str] | None = None, without: Container[str] = ()
     ) -> None:
-        """Raises OSError. In a session of its own it gets no Ctrl-C, and cannot prompt at the terminal."""
+        """Raises CannotStart. In its own session it gets no Ctrl-C, and cannot prompt at the terminal."""
         inherited = {name: value for name, value in os.environ.items() if name not in without}
         self._guard = Guard("/bin/sh", "-c", _END_GROUP, "gpu-validate-guard")
         try:
@@ -40,16 +45,22 @@ class Command:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
-                env={**inherited, **(env or {})},
+                env={**inherited, "PATH": users_python.search_path(), **(env or {})},
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
-        except OSError:
+        except OSError as error:
             self._guard.dismiss()
-            raise
+            raise error if lifetime.what_ran_out(error) else CannotStart(error.strerror) from None
         self._guard.watch(self._process.pid)
         self._input = cast(io.FileIO, self._process.stdin)
-        self._exit = in_background(self._process.wait)
+        try:
+            self._exit = in_background(self._process.wait)
+        except RuntimeError:
+            with self._process:
+                lifetime.kill_group(self._process.pid)
+            self._guard.dismiss()
+            raise
 
     def __enter__(self) -> "Command":
         return self

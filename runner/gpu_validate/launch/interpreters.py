@@ -9,7 +9,12 @@ USUAL_NAMES = ("python3", "python")
 
 
 def candidates(order: Order) -> Sequence[str]:
-    return [order.target.python] if order.target.python else USUAL_NAMES
+    """What the target names may be the folder of an environment."""
+    python = order.target.python
+    if not python:
+        return USUAL_NAMES
+    may_be_folder = "/" in python and not python.rstrip("/").rpartition("/")[2].startswith(("python", "pypy"))
+    return [f"{python.rstrip('/')}/bin/python", python] if may_be_folder else [python]
 
 
 def missing(order: Order, output: str) -> Obstacle:

@@ -4,7 +4,7 @@ import os
 from functools import partial
 
 from gpu_validate.launch import interpreters
-from gpu_validate.launch.command import Command
+from gpu_validate.launch.command import CannotStart, Command
 from gpu_validate.launch.conversation import converse
 from gpu_validate.launch.listener import Listener
 from gpu_validate.launch.order import Order
@@ -33,8 +33,8 @@ def _attempt(order: Order, python: str) -> Transcript:
     listener = Listener(order.target.name, order.watcher)
     try:
         command = Command([*launcher, python, "-c", _program()])
-    except OSError as error:
-        raise ObstacleError("start-refused", f"cannot start {launcher[0]}: {error.strerror}") from None
+    except CannotStart as error:
+        raise ObstacleError("start-refused", f"cannot start {launcher[0]}: {error}") from None
     with command:
         cutoff = converse(order, command, listener, min(order.patience, order.timeout))
     transcript = listener.conclude(cutoff, f"{os.path.basename(launcher[0])} {command.fate}")

@@ -3,6 +3,7 @@
 import re
 import secrets
 import time
+from collections import Counter
 from typing import Any
 
 from gpu_validate.launch.conversation import Audience, Cutoff, reach
@@ -15,6 +16,8 @@ from gpu_validate_suites.agent.wire import Decoder, Tail
 OLDEST_PYTHON = (3, 8)
 NOTICEABLE_WAIT = 1.0  # seconds; a slow connection alone may take nearly as long
 
+_WORSE = (("skipped", "failed"), ("skipped", "error"))
+_JUDGED_FROM_FACTS = ("versions", "health")
 _MARKER_LINE = re.compile(rf"{MARKER}((\d+)\.(\d+)\S*)\r?(?:\n|$)")
 _BOOTSTRAP = re.compile(r"\b[0-9a-f]{200,}")  # as an error message quotes it
 
@@ -35,6 +38,9 @@ class Listener(Audience):
         self._errors = Tail()
         self._decoder = Decoder(self.nonce)
         self._watcher = watcher
+        self._suites: list[str] = []
+        self._planned: Counter[str] = Counter()  # checks, by suite
+        self._done: Counter[str] = Counter()
 
     def feed(self, data: bytes) -> None:
         if not self._marker:
@@ -56,7 +62,7 @@ class Listener(Audience):
 
     def lacks(self, python: str, code: int | None) -> bool:
         """Whether that interpreter was not found. Each shell, engine and launcher words it differently."""
-        reason = "" if code in (126, 127) else ".*(not found|no such file)"
+        reason = "" if code in (126, 127) else ".*(not found|no such file|not a directory)"
         pattern = rf"(?<![\w.-]){re.escape(python)}(?![\w.-]){reason}"
         return not self._marker and bool(re.search(pattern, self.output, re.IGNORECASE))
 
@@ -98,12 +104,13 @@ class Listener(Audience):
         transcript = self.transcript
         match frame["type"]:
             case "hello":
-                transcript.python = frame["python"]
+                transcript.python, self._suites = frame["python"], frame.get("suites", [])
                 reach(self.greeted)
             case "facts":
                 transcript.facts.setdefault(frame["key"], {}).update(frame["values"])
             case "plan":
                 transcript.planned.update((check["id"], check) for check in frame["checks"])
+                self._planned = Counter(check["suite"] for check in transcript.planned.values())
             case "begin":
                 transcript.running[frame["check"]["id"]] = frame["check"]
                 self._watcher.activity(transcript.name, frame["check"]["id"], self._share_done())
@@ -125,11 +132,19 @@ class Listener(Audience):
 
     def _record(self, result: Any) -> None:
         self.transcript.running.pop(result["id"], None)
-        # Each worker of a back end repeats its import, and a later pass must not hide an earlier failure.
+        # Each worker of a back end repeats its import. Whatever the order, the worst result stands.
         earlier = self.transcript.results.get(result["id"])
-        if earlier is None or earlier["status"] == "passed":
+        if earlier is None and result["id"] in self.transcript.planned:
+            self._done[result["suite"]] += 1
+        if (
+            earlier is None
+            or earlier["status"] == "passed"
+            or (earlier["status"], result["status"]) in _WORSE
+        ):
             self.transcript.results[result["id"]] = result
 
     def _share_done(self) -> float | None:
-        planned = self.transcript.planned
-        return min(1.0, len(self.transcript.results) / len(planned)) if planned else None
+        """Each suite counts the same, since a later one plans its checks only when it starts."""
+        coming = [suite for suite in self._suites if suite not in _JUDGED_FROM_FACTS or self._planned[suite]]
+        shares = [self._done[suite] / (self._planned[suite] or 1) for suite in coming]
+        return min(0.99, sum(shares) / len(shares)) if shares else None

@@ -1,5 +1,6 @@
 """What every way of launching is given. Each is a module with `run(order) -> list[Transcript]`."""
 
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -94,7 +95,11 @@ class Order:
             "frameworks": None if target.frameworks is None else list(target.frameworks),
             "suites": list(target.selected_suites),
             "packages": list(dict.fromkeys(canonical(package.name) for package in expect.packages)),
+            "with_extras": [canonical(package.name) for package in expect.packages if package.extras],
             "imports": list(expect.imports),
+            "runner_folder": None
+            if target.image or target.build
+            else (os.getcwd(), os.stat(os.curdir).st_ino),
             "env": dict(target.env) if self.is_remote else {},
             "timeout": self.timeout,
             "check_timeout": target.check_timeout,

@@ -18,6 +18,8 @@ ObstacleKind = Literal[
     "no-headroom",
     "out-of-memory",
     "no-turn",
+    "out-of-resources",
+    "entrypoint-failed",
     "stream-cut",
     "deadline",
     "interrupted",

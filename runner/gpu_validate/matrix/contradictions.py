@@ -28,6 +28,8 @@ def among_keys(table: Table) -> Iterator[Contradiction]:
 def among_values(target: Target) -> Iterator[Contradiction]:
     if target.pytest is None and "pytest" in (target.suites or ()):
         yield "suites", "pytest has no tests to run; give the target `pytest: [PATH]`"
+    if target.pytest and not target.pytest.paths and "--pyargs" not in target.pytest.args:
+        yield "pytest.paths", "lists no tests; name a file or a folder, or remove `pytest`"
     if target.accelerator in WITHOUT_ARCHS and (target.supports.archs or target.supports.driver):
         yield (
             "supports",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gpu_validate.matrix import limits
+from gpu_validate.matrix import limits, near_misses
 from gpu_validate.matrix.expressions import Expressions, keys_of
 from gpu_validate.matrix.layers import layered, merged
 from gpu_validate.matrix.model import Target, Waiver
@@ -90,6 +90,7 @@ class Document:
         rows = [Row("", {})]
         if isinstance(matrix, Table):
             rows = rows_of(matrix, self._problems)
+            near_misses.report(matrix, _without_matrix(merged(defaults, own)), self._problems)
         elif matrix is not None:
             self._problems.add(matrix.line, "matrix: takes a mapping; write it like {cuda: [12.6, 13.2]}")
             return

@@ -75,7 +75,7 @@ class Expressions:
             if value is None and f"{fold(name)}.{fold(step)}" not in known and step == path[0]:
                 self._problems.add(line, f"{term} is in no row of the matrix; check what follows {name}")
                 return _LATER
-        if value is None or isinstance(value, Blank | Null):
+        if value is None or isinstance(value, Null):
             return None
         return self._node(value, self._deferred)
 
@@ -88,8 +88,12 @@ class Expressions:
         if isinstance(node, Table):
             return self._table(node, look_up)
         if isinstance(node, Items):
-            items = (self._node(item, look_up) for item in node)
-            return Items((item for item in items if item is not None), node.line)
+            # An item that a row leaves blank is left out. A key stays, to be refused: it may be an `image`.
+            items = ((item, self._node(item, look_up)) for item in node)
+            kept = (
+                new for old, new in items if new is not None and (new is old or not isinstance(new, Blank))
+            )
+            return Items(kept, node.line)
         # The command line has no expressions.
         return self._text(node, look_up) if node.line and "${{" in node else node
 
@@ -110,7 +114,7 @@ class Expressions:
             value = look_up(re.findall(_TERM, source), text.line)
             if value is _LATER:
                 value = Unresolved("${{ " + source + " }}", text.line)
-            if whole and not isinstance(value, Text):
+            if whole and (isinstance(value, Blank) or not isinstance(value, Text)):
                 return value
             if isinstance(value, Table | Items):
                 self._problems.add(text.line, f"{source} is a list or a mapping; make it the whole value")

@@ -13,7 +13,10 @@ def flag_of(key: str) -> str:
 
 
 def as_keys(options: Options, packages: list[Node]) -> Table:
-    """`packages` are the file's, which `--require` adds to. Nothing here has a line."""
+    """`packages` are the file's, which `--require` adds to. Nothing here has a line.
+
+    An empty value stays, to be refused: a script's unset variable must not read as an option left out.
+    """
     scalars = {
         "image": options.image,
         "python": options.python,
@@ -25,13 +28,12 @@ def as_keys(options: Options, packages: list[Node]) -> Table:
         "check-timeout": options.check_timeout,
         "pull": options.pull,
     }
-    table = Table((name, Text(str(value))) for name, value in scalars.items() if value not in (None, ""))
-    if frameworks := _names(options.frameworks):
-        table["frameworks"] = frameworks
-    if suites := _names(options.suites):
-        table["suites"] = suites
+    table = Table((name, Text(str(value))) for name, value in scalars.items() if value is not None)
+    for name, repeated in (("frameworks", options.frameworks), ("suites", options.suites)):
+        if repeated:
+            table[name] = _names(repeated)
     table["expect"] = expect = Table()
-    if options.expect_gpus not in (None, ""):
+    if options.expect_gpus is not None:
         expect["gpus"] = Text(str(options.expect_gpus))
     if options.require:
         expect["packages"] = Items([*packages, *map(Text, options.require)])
@@ -39,4 +41,4 @@ def as_keys(options: Options, packages: list[Node]) -> Table:
 
 
 def _names(repeated: tuple[str, ...]) -> Items:
-    return Items(map(Text, re.findall(r"[^\s,]+", ",".join(repeated))))
+    return Items(Text(name) for value in repeated for name in re.findall(r"[^\s,]+", value) or [""])

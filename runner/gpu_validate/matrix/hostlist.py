@@ -1,7 +1,7 @@
 """Slurm's node lists, such as `gpu[01-03,07],login`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby, product
 from math import prod
 
@@ -12,15 +12,23 @@ _HOST = r"(?:[\w.-]|\[[0-9,-]+\])+"
 
 def expand(text: str) -> list[str]:
     """The names, in order and each once. Raises ValueError."""
-    if not re.fullmatch(rf"[\s,]*{_HOST}(?:[\s,]+{_HOST})*[\s,]*", text, re.ASCII):
-        raise ValueError(f'{text!r} is not a node list; write it like "gpu[01-04,07],login"')
+    size(text)
     names: list[str] = []
-    for host in re.findall(_HOST, text):
-        pieces = re.split(r"\[(.*?)\]", host)
+    for pieces in _hosts(text):
         choices = [_numbers(piece) if index % 2 else [piece] for index, piece in enumerate(pieces)]
-        _check_length(len(names) + prod(map(len, choices)))
         names += map("".join, product(*choices))
     return list(dict.fromkeys(names))
+
+
+def size(text: str) -> int:
+    """How many names the list has, repeats included, without spelling them out. Raises ValueError."""
+    lengths = (
+        [sum(len(span) for span, _ in _spans(piece)) for piece in pieces[1::2]] for pieces in _hosts(text)
+    )
+    total = sum(map(prod, lengths))
+    if total > limits.NODES:
+        raise ValueError(f"the list has more than {limits.NODES} nodes; check its ranges")
+    return total
 
 
 def compress(names: Iterable[str]) -> str:
@@ -33,21 +41,24 @@ def compress(names: Iterable[str]) -> str:
     return ",".join(hosts)
 
 
-def _numbers(ranges: str) -> list[str]:
-    numbers: list[str] = []
+def _hosts(text: str) -> list[list[str]]:
+    """Each entry, as plain text and the inside of a bracket in turn."""
+    if not re.fullmatch(rf"[\s,]*{_HOST}(?:[\s,]+{_HOST})*[\s,]*", text, re.ASCII):
+        raise ValueError(f'{text!r} is not a node list; write it like "gpu[01-04,07],login"')
+    return [re.split(r"\[(.*?)\]", host) for host in re.findall(_HOST, text)]
+
+
+def _spans(ranges: str) -> Iterator[tuple[range, int]]:
+    """Each range, with the number of digits that it is padded to."""
     for span in ranges.split(","):
         match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", span)
         if not match or int(match[2] or match[1]) < int(match[1]):
             raise ValueError(f"{span!r} is not a range of nodes; write it like 01-04, the lower end first")
-        values = range(int(match[1]), int(match[2] or match[1]) + 1)
-        _check_length(len(numbers) + len(values))
-        numbers += (str(value).zfill(len(match[1])) for value in values)
-    return numbers
+        yield range(int(match[1]), int(match[2] or match[1]) + 1), len(match[1])
 
 
-def _check_length(length: int) -> None:
-    if length > limits.NODES:
-        raise ValueError(f"the list has more than {limits.NODES} nodes; check its ranges")
+def _numbers(ranges: str) -> list[str]:
+    return [str(value).zfill(digits) for span, digits in _spans(ranges) for value in span]
 
 
 def _split(name: str) -> tuple[str, str]:

@@ -119,12 +119,6 @@ def _read_frameworks(value: Any, folder: Path) -> Any:
     return () if [str(word).lower() for word in words] == ["none"] else _FRAMEWORK_NAMES.read(value, folder)
 
 
-def _read_test_paths(value: Any, folder: Path) -> Any:
-    if not (paths := listed(PATH).read(value, folder)):
-        raise ValueError("lists no tests; name a file or a folder, or remove `pytest`")
-    return paths
-
-
 def _read_gpus(value: Any, folder: Path) -> Any:
     if not isinstance(value, list | tuple):
         return values.parse_gpus(_text_of(value))
@@ -169,4 +163,3 @@ WANTED_COUNT = scalar("count or range", expectations.wanted_count)
 WANTED_SIZE = scalar("size or range", expectations.wanted_size)
 LABELS = listed(TEXT, lambda text: text.split(","))
 FRAMEWORK_LIST = _FRAMEWORK_NAMES._replace(read=_read_frameworks)
-TEST_PATHS = listed(PATH)._replace(read=_read_test_paths)

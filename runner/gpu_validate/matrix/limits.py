@@ -8,5 +8,6 @@ NAME_LENGTH = 200
 TARGETS = 4096
 WORK = 500_000  # Values in all targets together; and rows times rules in one matrix.
 NODES = 65_536
+ALL_NODES = 1_000_000
 DAYS = 10  # Timers overflow at about 24 days on some systems, and `duration` is added to the deadlines.
 ERRORS = 50

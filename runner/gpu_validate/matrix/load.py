@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gpu_validate.errors import UsageError
-from gpu_validate.matrix import contradictions
+from gpu_validate.matrix import contradictions, hostlist, limits
 from gpu_validate.matrix.document import Document, Draft
 from gpu_validate.matrix.expressions import Expressions
 from gpu_validate.matrix.flags import as_keys
@@ -16,9 +16,9 @@ from gpu_validate.matrix.model import Matrix, Target
 from gpu_validate.matrix.options import Options
 from gpu_validate.matrix.problems import Problems
 from gpu_validate.matrix.rows import as_items
-from gpu_validate.matrix.tree import Table, Text
+from gpu_validate.matrix.tree import Table, Text, Unresolved
 from gpu_validate.matrix.validate import report, validated
-from gpu_validate.matrix.values import host_path, suggest
+from gpu_validate.matrix.values import host_path, interpreter_in, suggest
 
 _NO_OPTIONS = Options()
 
@@ -32,9 +32,13 @@ def load(
     has its default, and no path need exist.
     """
     problems = Problems(str(path))
-    folder = Path(os.path.abspath(path)).parent if path else Path.cwd()
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:
+        raise UsageError("the working folder has been deleted; change to one that exists") from None
+    folder = Path(os.path.abspath(path)).parent if path else here
     if path is None:
-        name = (options.image or "local").strip()
+        name = str(options.image or "").strip() or "local"
         drafts, waivers = [Draft(name, name, Table([("accelerator", Text("auto"))]))], None
     else:
         from gpu_validate.matrix.reader import read  # Brings in yaml.
@@ -44,9 +48,13 @@ def load(
 
     selected = _select(drafts, options.targets, problems)
     expressions = Expressions(problems)
-    targets = []
+    targets, nodes = [], 0
     for draft in drafts:
-        _target(draft, draft.keys, folder, problems)
+        nodes += _node_count(_target(draft, draft.keys, folder, problems))
+        if nodes > limits.ALL_NODES:
+            problems.stop(
+                draft.keys.line, f"the targets name over {limits.ALL_NODES} nodes in all; split the file"
+            )
         if draft.name not in selected:
             continue
         keys = _overridden(draft, options, problems)
@@ -56,15 +64,30 @@ def load(
         if target := _target(draft, keys, folder, problems):
             for key, message in () if environ is None else contradictions.missing_paths(target, folder):
                 report(keys, key, message, problems)
-            target = target.model_copy(update={"quoted_variables": quoted})
-            targets.append(_anchored(target, folder, Path.cwd() if options.python else folder))
+            parent = draft.parent if draft.parent != draft.name else None
+            origin = {"quoted_variables": quoted, "parent": parent, "undecided": frozenset(_undecided(keys))}
+            target = target.model_copy(update=origin)
+            targets.append(_anchored(target, folder, here if options.python else folder))
     try:
         problems.raise_any()
     except UsageError as error:  # it may quote what `${{ env.X }}` stood for
         from gpu_validate_suites.agent import masking, secrets
 
         raise UsageError(masking.Mask(secrets.in_variables(environ or {}))(str(error))) from None
-    return Matrix(tuple(targets), waivers or ())
+    return Matrix(tuple(targets), waivers or (), {draft.name: draft.parent for draft in drafts})
+
+
+def _node_count(target: Target | None) -> int:
+    nodes = target.slurm.nodes if target and target.slurm else 0
+    return hostlist.size(nodes) if isinstance(nodes, str) and "${{" not in nodes else 0
+
+
+def _undecided(table: Table, prefix: str = "") -> Iterator[str]:
+    for name, value in table.items():
+        if isinstance(value, Table):
+            yield from _undecided(value, f"{prefix}{name}.")
+        elif any(isinstance(each, Unresolved) for each in as_items(value)):
+            yield prefix + name
 
 
 def _select(drafts: list[Draft], patterns: tuple[str, ...], problems: Problems) -> set[str]:
@@ -123,8 +146,15 @@ def _anchored(target: Target, folder: Path, python_folder: Path) -> Target:
         program, *arguments = target.launcher
         return target.model_copy(update={"launcher": (_program(program, folder), *arguments)})
     if target.python and not target.image and not target.build:
-        return target.model_copy(update={"python": _program(target.python, python_folder)})
+        return target.model_copy(update={"python": _interpreter(target.python, python_folder)})
     return target
+
+
+def _interpreter(text: str, folder: Path) -> str:
+    """The folder of a virtual or a conda environment stands for its Python."""
+    inside = interpreter_in(host_path(text, folder))
+    is_bare_program = not re.search(r"[/\\]", text) and text.startswith("python")
+    return str(inside) if inside and not is_bare_program else _program(text, folder)
 
 
 def _program(text: str, folder: Path) -> str:

@@ -22,7 +22,6 @@ from gpu_validate.matrix.kinds import (
     PATH,
     RATE,
     SIZE,
-    TEST_PATHS,
     TEXT,
     VARIABLES,
     VERSIONS,
@@ -71,7 +70,11 @@ class Docker(Section):
     trust_entrypoint: bool = key(
         BOOLEAN, False, "Give the image's entrypoint its volumes and network before it has handed over."
     )
-    hello_timeout: float = key(DURATION, "10s", "How long the image's entrypoint may take to hand over.")
+    hello_timeout: float = key(
+        DURATION,
+        "10s",
+        "How long an entrypoint may take to hand over. A wrapper gets `check-timeout` if that is longer.",
+    )
 
 
 class Slurm(Section):
@@ -87,7 +90,7 @@ class Slurm(Section):
 class Pytest(Section):
     shorthand = "paths"
 
-    paths: tuple[Path, ...] = key(TEST_PATHS, ..., "Test files or folders.")
+    paths: tuple[Path, ...] = key(listed(PATH), [], "Test files or folders. `--pyargs` in `args` needs none.")
     args: tuple[str, ...] = key(WORDS, [], "More options for pytest.")
     data: tuple[Path, ...] | None = key(
         listed(PATH), None, "Other files to send. Without it, what lies in a folder of tests."
@@ -153,7 +156,9 @@ class Target(Section):
     check_timeout: float = key(DURATION, "2m", "The deadline of one check, or one import.")
     turn_timeout: float = key(DURATION, "1h", "How long to wait while another run has the same GPUs.")
     python: str | None = key(
-        TEXT, None, "The interpreter. In an image or behind a launcher it is found there."
+        TEXT,
+        None,
+        "The interpreter, or an environment's folder. In an image or behind a launcher, found there.",
     )
     env: dict[str, str] = key(
         VARIABLES, {}, "Variables for the target. Their values are [masked](safety.md#secrets)."
@@ -171,6 +176,8 @@ class Target(Section):
     supports: Supports = key(Supports, {}, "What the image must be able to run on.")
     expect: Expect = key(Expect, {}, "What must be true of the target, whatever the suites.")
     quoted_variables: dict[str, str] = Field({}, repr=False)  # what `${{ env.X }}` put into arguments
+    parent: str | None = None  # of a row: the name in the file
+    undecided: frozenset[str] = frozenset()  # dotted keys that depend on an environment that was not read
 
     @property
     def selected_suites(self) -> tuple[str, ...]:
@@ -197,4 +204,5 @@ class Waiver(Section):
 
 class Matrix(NamedTuple):
     targets: tuple[Target, ...]
-    waivers: tuple[Waiver, ...] = ()
+    waivers: tuple[Waiver, ...]
+    parents: dict[str, str]  # of every target, selected or not: its name in the file

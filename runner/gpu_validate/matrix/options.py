@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """None, empty text and an empty tuple leave the file's value alone."""
+    """None and an empty tuple leave the file's value alone."""
 
     targets: tuple[str, ...] = ()
     image: str | None = None

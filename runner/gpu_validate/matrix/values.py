@@ -98,7 +98,7 @@ def parse_nodes(text: str) -> int | str:
         return str(text)
     if re.fullmatch(r"[-+0-9.]+", text):
         return parse_count(text, least=1)
-    hostlist.expand(text)
+    hostlist.size(text)
     return ",".join(text.replace(", ", ",").split())
 
 
@@ -123,6 +123,12 @@ def host_path(text: str, folder: Path) -> Path:
     """Symbolic links stay: resolving a virtual environment's `python` would leave the environment."""
     spelling = text.replace("\\", "/") if os.name != "nt" else text
     return Path(os.path.abspath(folder / os.path.expanduser(spelling)))
+
+
+def interpreter_in(environment: Path) -> Path | None:
+    """The Python of a virtual or a conda environment. It may be a link whose end is gone."""
+    names = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
+    return next((environment / name for name in names if os.path.lexists(environment / name)), None)
 
 
 def parse_volume(text: str, folder: Path) -> str:

@@ -20,6 +20,8 @@ NAMES = tuple(ownership.SIGNATURES)
 RECORD = "report.json"
 SET_ASIDE = "report.baseline.json"
 LOCK_PATIENCE = 2.0  # seconds; a holder only renames four files
+LARGEST_REPORT = 2 << 30  # bytes: some 8,000 nodes of 8 GPUs
+_CHUNK = 1 << 24
 
 Inputs = Sequence[Path | None]
 
@@ -104,11 +106,26 @@ def read(path: Path) -> Report:
     if path.is_dir():
         raise UsageError(f"{path} is a folder: name the report in it, such as {path / RECORD}")
     try:
-        return record.load(path.read_bytes())
+        return record.load(_content(path))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except MemoryError:
+        raise UsageError(f"cannot read {path}: it does not fit into memory") from None
     except record.Unreadable as error:
         raise UsageError(f"cannot read {path} as a gpu-validate report: {error}") from error
+
+
+def _content(path: Path) -> bytes:
+    """Stops early at what is no report, since a device or a pipe may never end."""
+    with path.open("rb") as file:
+        chunks = [file.read(_CHUNK)]
+        if b"{" not in chunks[0][:4096]:
+            return chunks[0]
+        while len(chunks) * _CHUNK <= LARGEST_REPORT and os.fstat(file.fileno()).st_size <= LARGEST_REPORT:
+            if not (chunk := file.read(_CHUNK)):
+                return b"".join(chunks)
+            chunks.append(chunk)
+    raise UsageError(f"{path} is over {LARGEST_REPORT >> 30} GiB, the most that a report may be")
 
 
 def json_schema() -> dict[str, Any]:
@@ -124,7 +141,7 @@ def _names_record(inputs: Inputs, out: Path) -> bool:
 
 
 def _is_among(path: Path, inputs: Inputs) -> bool:
-    return os.path.realpath(path) in map(os.path.realpath, filter(None, inputs))
+    return any(os.path.realpath(path) == os.path.realpath(each) for each in inputs if each)
 
 
 def _remove(out: Path, inputs: Inputs) -> list[OSError]:

@@ -16,6 +16,7 @@ _NO_REASON_TO_DRAIN = {
     "deadline",
     "out-of-memory",
     "gpu-busy",
+    "gpus-changed",
     "unmeasured",
     "igpu-first",
     "compat-unsupported-gpu",
@@ -52,6 +53,7 @@ class Difference:
 
     targets: list[str]
     summary: str
+    suite: str | None = None  # of a rate that is slow
 
 
 @dataclass(slots=True)
@@ -194,4 +196,8 @@ def _slow(targets: list[TargetReport]) -> Iterator[Difference]:
     for (share, usual, rate), number, name in sorted(worst, key=lambda entry: -entry[0][0]):
         reading = f"{rate.check.id} {words.figure(rate.value)} {rate.unit}"
         more = f" (the worst of {number} slow readings)" if number > 1 else ""
-        yield Difference([name], f"{reading}, {share:.0%} under the median of {words.figure(usual)}{more}")
+        yield Difference(
+            [name],
+            f"{reading}, {share:.0%} under the median of {words.figure(usual)}{more}",
+            rate.check.suite,
+        )

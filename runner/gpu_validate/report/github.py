@@ -13,16 +13,14 @@ def annotations(report: Report) -> list[str]:
     targets = {target.name: target for target in report.targets}
 
     def described(group: fleet.CauseGroup) -> tuple[str, str]:
-        exercised = words.exercised(*(targets[name] for name in group.targets))
-        rows = words.rows([*words.advice(group.cause), ("on", group.variants()), ("exercised", [exercised])])
+        exercised = words.exercised_row(*(targets[name] for name in group.targets))
+        rows = words.rows([*words.advice(group.cause), ("on", group.variants()), exercised])
         return f"{fleet.names(group.targets)}: {group.cause.id}", "\n".join([words.cause(group.cause), *rows])
 
     errors = [described(group) for group in analysis.causes]
     for target in report.targets:
         if target.verdict != "passed" and not target.causes:
-            rows = words.rows(
-                [("failed", words.failures(target, 5)), ("exercised", [words.exercised(target)])]
-            )
+            rows = words.rows([("failed", words.failures(target, 5)), words.exercised_row(target)])
             errors.append((f"{target.name}: {target.verdict}", "\n".join([words.outcome(target), *rows])))
     if problem := words.run_problem(report):
         errors.append((f"gpu-validate: {report.verdict}", problem))

@@ -24,10 +24,15 @@ class Suite:
 
     counts: dict[Status, int]
     listed: list[Check]
+    lags: bool  # one of its rates is well under the fleet's
 
     @property
     def worst(self) -> Status:
         return next(iter(self.counts))
+
+    @property
+    def is_slow(self) -> bool:
+        return self.lags and self.worst == "passed"
 
     @property
     def unlisted(self) -> int:
@@ -44,6 +49,13 @@ class Section:
     differs: bool
 
     @property
+    def remarks(self) -> list[str]:
+        """What the verdict alone would hide."""
+        waived = sum(waiver.state == "used" for waiver in self.target.waivers)
+        counts = {"warning": len(self.target.warnings), "waiver": waived}
+        return [words.count(n, noun) for noun, n in counts.items() if n] + ["differs"] * self.differs
+
+    @property
     def facts(self) -> str:
         return text.clip(json.dumps(self.target.facts, indent=2, ensure_ascii=False), 200_000)
 
@@ -51,6 +63,7 @@ class Section:
 def _sections(report: Report, analysis: fleet.Fleet) -> list[Section]:
     """Those that need attention come first, so they get what room there is."""
     odd = {name for difference in analysis.differences for name in difference.targets}
+    slow = {(difference.targets[0], difference.suite) for difference in analysis.differences}
     targets = sorted(report.targets, key=lambda target: (target.verdict == "passed", target.name not in odd))
     fold = sum(len(target.checks) for target in targets) > LISTED_CHECKS
     share = LISTED_CHECKS // max(
@@ -65,7 +78,7 @@ def _sections(report: Report, analysis: fleet.Fleet) -> list[Section]:
                 listed = [check for check in checks if check.status in (*words.BROKEN, "waived")][:room]
                 room -= len(listed)
             listed = sorted(listed, key=lambda check: words.WORST_FIRST.index(check.status))
-            suites[name] = Suite(words.tally(checks), listed)
+            suites[name] = Suite(words.tally(checks), listed, (target.name, name) in slow)
         sections.append(Section(target, suites, rank < CHARTED_TARGETS, target.name in odd))
     return sections
 

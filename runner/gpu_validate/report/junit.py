@@ -115,7 +115,7 @@ class _Writer:
         suites = suites or [TestSuite(name)]
         suites[0].properties = _properties(target, self.detail.facts)
         notes = [
-            f"exercised {words.exercised(target)}",
+            words.exercised_sentence(target),
             *(f"warning {words.explained(warning)}" for warning in target.warnings),
             *(f"waiver {words.waiver(waiver)}" for waiver in target.waivers),
         ]

@@ -52,7 +52,7 @@ def _blocks(report: Report) -> Iterator[str]:
     analysis = fleet.analyse(report)
     yield f"## {_MARKS[report.verdict]} gpu-validate: {report.verdict}\n"
     waivers = f" {words.count(len(analysis.waivers), 'waiver')}." if analysis.waivers else ""
-    yield f"\n{words.run_outcome(report)}. Exercised: {_plain(words.exercised(*report.targets))}.{waivers}\n"
+    yield f"\n{words.run_outcome(report)}. {_plain(words.exercised_sentence(*report.targets))}{waivers}\n"
     if problem := words.run_problem(report):
         yield f"\n**{problem.capitalize()}.**\n"
     yield from _causes("Causes", analysis.causes)
@@ -84,7 +84,7 @@ def _causes(heading: str, groups: list[fleet.CauseGroup]) -> Iterator[str]:
         cause = group.cause
         yield (
             ("" if number else f"\n### {heading}\n")
-            + f"\n#### {_plain(cause.id)} ({cause.side}) on {_plain(fleet.names(group.targets))}\n"
+            + f"\n#### {_plain(cause.id)} ({words.side(cause)}) on {_plain(fleet.names(group.targets))}\n"
             + (f"\n**Found:** {_plain(cause.summary)}\n" if cause.summary else "")
             + _fenced(words.rows([*words.advice(cause), ("on", group.variants())]), 16_000)
         )

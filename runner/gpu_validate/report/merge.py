@@ -1,15 +1,15 @@
 """Several runs as one report."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from gpu_validate.errors import UsageError
-from gpu_validate.report.model import Report, TargetReport, Verdict, overall
+from gpu_validate.report.model import Report, Verdict, overall
 from gpu_validate.report.text import one_line
 
 
-def merge(reports: Iterable[tuple[Path, Report]], expected: Sequence[TargetReport] = ()) -> Report:
-    """Join the reports' targets, in order, and add each of `expected` that none of them answers for.
+def merge(reports: Iterable[tuple[Path, Report]]) -> Report:
+    """Join the reports' targets, in order.
 
     The result is no better than any input. It has no signal, since the merge itself was not interrupted.
     """
@@ -25,8 +25,6 @@ def merge(reports: Iterable[tuple[Path, Report]], expected: Sequence[TargetRepor
                 )
             sources[target.name] = path
     targets = [target for run in runs for target in run.targets]
-    answered = {*sources, *(target.group for target in targets)}
-    targets += [target for target in expected if target.name not in answered]
 
     verdicts: list[Verdict] = [overall(target.verdict for target in targets), *(run.verdict for run in runs)]
     if any(run.signal for run in runs):

@@ -13,6 +13,7 @@ Status = Literal["passed", "failed", "error", "blocked", "skipped", "waived"]
 Side = Literal["image", "machine", "launch"]
 
 SCHEMA = 1
+GONE = "baseline.target"  # the one check of a target that only the baseline has
 EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "incomplete": 3}
 
 
@@ -100,6 +101,15 @@ class TargetReport:
     node: str | None = None
     group: str | None = None
     seconds: float = 0.0
+    parent: str | None = None
+    named_node: bool = False
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether this only says that the baseline had the target. The first release gave it no check."""
+        if self.checks:
+            return [check.id for check in self.checks[:2]] == [GONE]
+        return [cause.id for cause in self.causes] == ["regression"]
 
     @property
     def exercised_gpus(self) -> list[str]:

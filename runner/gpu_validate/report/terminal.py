@@ -69,9 +69,10 @@ class _Screen:
         return [line.replace(label, self.paint(label, style), 1) for line in first[:1]] + first[1:]
 
     def cause(self, cause: Cause, prefix: str = "", style: str = _BOLD) -> Iterator[str]:
-        yield f"  {self.paint(prefix + cause.id, style)} ({cause.side}): {text.one_line(cause.summary, 2000)}"
+        summary = text.one_line(cause.summary, 2000)
+        yield f"  {self.paint(prefix + cause.id, style)} ({words.side(cause)}): {summary}"
         for label, lines in words.advice(cause):
-            if self.verbosity >= 0 or label == "fix":
+            if self.verbosity >= 0 or label == "fix" or cause.id == "test-failed":
                 yield from self.row(label, lines, indent=4)
 
     def target(self, target: TargetReport) -> Iterator[str]:
@@ -83,7 +84,7 @@ class _Screen:
         if self.verbosity == 0 or (self.verbosity < 0 and not target.causes):
             yield from self.row("failed", words.failures(target, CHECKS_SHOWN), style=_RED)
         if self.verbosity < 0:
-            yield from self.row("exercised", [words.exercised(target)])
+            yield from self.row(*words.exercised_row(target))
             return
         # The title and the path of the reports take a line each.
         yield from self.about(target, PASS_LINES - 2 if passed and not self.verbosity else None)
@@ -141,7 +142,7 @@ class _Screen:
                 yield from self.row("gpus", words.gpus(*report.targets))
             odd = [f"{fleet.names(one.targets)}: {one.summary}" for one in analysis.differences]
             yield from self.row("differs", odd if self.verbosity else words.some(odd, 10), style=_YELLOW)
-        yield from self.row("exercised", [words.exercised(*report.targets)])
+        yield from self.row(*words.exercised_row(*report.targets))
         for label, listed in analysis.bad.items():
             # Never clipped: it is there to be pasted.
             yield f"  {self.paint(label, _RED)} {text.one_line(listed, 10**6)}"

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from gpu_validate.report.model import AppliedWaiver, Cause, Check, Gpu, Report, Status, TargetReport, Verdict
 from gpu_validate.report.rates import rates
 from gpu_validate.report.text import one_line
+from gpu_validate_suites.levels import FIRST_COMPUTATION, FRAMEWORKS
 
 NO_GPU = "no GPU was exercised"
 BROKEN: tuple[Status, ...] = ("failed", "error")
@@ -61,8 +62,8 @@ def broken(target: TargetReport) -> list[Check]:
 
 
 def failures(target: TargetReport, limit: int) -> list[str]:
-    """The first checks that failed, a short line each."""
-    found = broken(target)
+    """The first checks that failed, a short line each. `test-failed` names its own."""
+    found = [check for check in broken(target) if check.cause != "test-failed"]
     lines = [one_line(f"{check.id}: {reason(check)}", 240) for check in found[:limit]]
     return lines + ([f"and {len(found) - limit:,} more"] if len(found) > limit else [])
 
@@ -101,13 +102,49 @@ def run_problem(report: Report) -> str | None:
 
 
 def exercised(*targets: TargetReport) -> str:
-    """The devices that computed, on any of the targets."""
+    """The devices that computed, on any of the targets, and what did not take part."""
     devices = ", ".join(dict.fromkeys(device for target in targets for device in target.devices))
     without = sum(not target.exercised_gpus for target in targets)
     if without == len(targets):
         alone = targets and not any(target.hardware for target in targets)
-        return f"{devices or 'nothing'}; {NO_GPU}" + (" (hardware: false)" if alone else "")
-    return devices + (f"; {NO_GPU} on {count(without, 'target')}" if without else "")
+        parts = [devices or _without_devices(targets), NO_GPU + (" (hardware: false)" if alone else "")]
+    else:
+        limits = Counter(filter(None, map(_limit_on_gpus, targets)))
+        parts = [devices]
+        parts += [
+            each if n == len(targets) else f"{each} on {count(n, 'target')}" for each, n in limits.items()
+        ]
+        parts += [f"{NO_GPU} on {count(without, 'target')}"] if without else []
+    return "; ".join(filter(None, parts))
+
+
+def exercised_row(*targets: TargetReport) -> tuple[str, list[str]]:
+    """The same with its label, which does not repeat the text."""
+    said = exercised(*targets)
+    return "devices" if said.startswith(NO_GPU) else "exercised", [said]
+
+
+def exercised_sentence(*targets: TargetReport) -> str:
+    label, (said,) = exercised_row(*targets)
+    return f"{label.capitalize()}: {said}."
+
+
+def _without_devices(targets: Sequence[TargetReport]) -> str:
+    kinds = {"pytest.": "your own tests", "versions.import[": "imports", "versions.module[": "imports"}
+    ran = [check.id for target in targets for check in target.checks if check.status == "passed"]
+    found = dict.fromkeys(word for start, word in kinds.items() if any(id.startswith(start) for id in ran))
+    return f"only {' and '.join(found)}" if found else ""
+
+
+def _limit_on_gpus(target: TargetReport) -> str | None:
+    """A GPU that only our own kernels reached is good, and says nothing of the frameworks."""
+    first = takewhile(lambda check: check.suite in ("versions", "devices"), target.checks)
+    proofs = [check for check in first if check.id.startswith(f"{FIRST_COMPUTATION}[")]
+    on_gpus = {check.backend for check in proofs if check.status == "passed" and check.device != "cpu"}
+    idle = [name for name in FRAMEWORKS if name in target.facts and name not in on_gpus]
+    if on_gpus == {"native"}:
+        return "GPUs by the built-in kernels alone, not by " + (" or ".join(idle) or "a framework")
+    return f"{' and '.join(idle)} reached no GPU" if on_gpus and idle else None
 
 
 def _gpu(gpu: Gpu) -> str:
@@ -121,10 +158,21 @@ def gpus(*targets: TargetReport) -> list[str]:
     return [f"{number:,} x {kind}" for kind, number in kinds.items()]
 
 
-def _suite(name: str, checks: list[Check]) -> str:
-    others = tally(checks)
-    passed = others.pop("passed", 0)
-    return f"{name} {passed:,}" + (f" (+{statuses(others)})" if others else "")
+def _by_status(target: TargetReport) -> dict[str, list[str]]:
+    """For each status that is no failure, its count in each suite. A suite that did not run says why."""
+    rows: dict[str, list[str]] = {status: [] for status in ("passed", "waived", "blocked", "skipped")}
+    unrun: dict[str, list[str]] = {}
+    for name, checks in by_suite(target.checks).items():
+        if (checks[0].id, checks[0].status) == (f"{name}.all", "skipped"):
+            unrun.setdefault(checks[0].message.partition(";")[0], []).append(name)
+            continue
+        for status, number in tally(checks).items():
+            rows.get(status, []).append(f"{name} {number:,}")
+    rows["skipped"] += [f"{', '.join(names)} ({reason})" for reason, names in unrun.items()]
+    facts = target.facts.get("pytest")
+    if isinstance(facts, dict) and facts.get("deselected"):
+        rows["skipped"].append(f"{facts['deselected']} deselected in pytest")
+    return rows
 
 
 def headline_rates(target: TargetReport) -> list[str]:
@@ -145,15 +193,20 @@ def overview(target: TargetReport) -> dict[str, list[str]]:
         "python": [target.python],
         "versions": [f"{name} {version}" for name, version in target.versions.items()],
         "gpus": gpus(target),
-        "exercised": [exercised(target)],
-        "passed": [_suite(name, checks) for name, checks in by_suite(target.checks).items()],
+        **dict([exercised_row(target)]),
+        **_by_status(target),
         "rates": headline_rates(target),
     }
     return {label: items for label, row in rows.items() if (items := [item for item in row if item])}
 
 
 def cause(found: Cause) -> str:
-    return f"{found.id} ({found.side}): {found.summary}"
+    return f"{found.id} ({side(found)}): {found.summary}"
+
+
+def side(found: Cause) -> str:
+    """A test that fails may be at fault itself, and its target need not be an image."""
+    return "your tests" if found.id == "test-failed" else found.side
 
 
 def advice(found: Cause) -> list[tuple[str, list[str]]]:

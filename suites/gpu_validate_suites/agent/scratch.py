@@ -9,19 +9,31 @@ import re
 from gpu_validate_suites.messages import Result
 
 PROJECT = "project"  # the tests that were sent, in the bundle and in the folder
-SPARE_PYTEST = "spare-pytest.zip"  # in the bundle
+SPARE_PYTEST = "spare-pytest"  # in the bundle: zip files, each named after the oldest Python 3 that runs it
 SESSION = "pytest.session"  # the check for what goes wrong outside any test or file
 
+IN_SETUP = "In the test's setup"  # how the detail begins of a test that failed before it was called
+EXPECTED_FAILURE = "expected to fail"  # how the message of an xfail begins
+TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
+TEST_FOLDER = re.compile(r"(.*[_-])?test(s|ing)?([_-].*)?")
+
+_ROOM = 64 << 20  # bytes, for pytest, the tests and what they write
 _HEADING = "[gpu-validate] "
-_HARNESS_FRAME = re.compile(r'(?m)^  File "([^"]*/(_pytest|pluggy|gpu_validate_suites)/|<string>").*\n?')
+_HARNESS_FRAME = re.compile(r'(?m)^  File "([^"]*/(_pytest|\w*pluggy|gpu_validate_suites)/|<string>").*\n?')
 
 
 def create() -> str | None:
+    """In the usual place, unless that is nearly full and shared memory has more room."""
+    import shutil
     import tempfile
 
-    for parent in (None, "/dev/shm"):
+    room = {}
+    for parent in (tempfile.gettempdir, lambda: "/dev/shm"):
         with contextlib.suppress(OSError):
-            return os.path.realpath(tempfile.mkdtemp(prefix="gpu-validate-", dir=parent))
+            room[parent()] = min(shutil.disk_usage(parent()).free, _ROOM)
+    for folder in sorted(room, key=lambda folder: -room[folder]):
+        with contextlib.suppress(OSError):
+            return os.path.realpath(tempfile.mkdtemp(prefix="gpu-validate-", dir=folder))
     return None
 
 

@@ -49,14 +49,16 @@ class Supervisor:
         lifetime.dump_no_core()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._ending.put("signalled"))
-        self._outbox.send("hello", python=sys.executable)
+        self._outbox.send("hello", python=sys.executable, suites=self._request["suites"])
         if tests := self._request["pytest"]:
             tests["scratch"] = self._scratch = scratch.create()
-        self._spawn(self._hold_lifeline)
-        self._spawn(lambda: headroom.watch(self._request))
-        self._spawn(self._run_stages)
         try:
+            self._spawn(self._hold_lifeline)
+            self._spawn(lambda: headroom.watch(self._request))
+            self._spawn(self._run_stages)
             ending = self._await_ending()
+        except RuntimeError as error:  # no thread could be started
+            ending = error
         finally:
             self._stopping = True
             for worker in list(self._workers):
@@ -64,8 +66,10 @@ class Supervisor:
             lifetime.kill_children()
             if self._scratch:
                 scratch.remove(self._scratch)
+        if isinstance(ending, BaseException) and (lack := lifetime.what_ran_out(ending)):
+            ending = headroom.Crowded(f"the agent ran out of {lack}", "out-of-resources")
         if isinstance(ending, OSError):
-            raise ending  # the runner is gone, or the machine has run out of something
+            raise ending  # the runner is gone
         if isinstance(ending, headroom.Crowded):
             self._outbox.send("bye", ending="crowded", kind=ending.kind, message=str(ending))
         elif isinstance(ending, BaseException):
@@ -106,12 +110,12 @@ class Supervisor:
         self._ending.put("stopped")
 
     def _run_stages(self) -> None:
-        self._request["accelerator"] = machine.resolve(
-            self._request["accelerator"], self._request["hardware"]
-        )
-        self._forward(
-            {"type": "facts", "key": "run", "values": {"accelerator": self._request["accelerator"]}}
-        )
+        declared = self._request["accelerator"]
+        shown = machine.resolve(declared, self._request["hardware"])
+        self._forward({"type": "facts", "key": "run", "values": {"accelerator": shown}})
+        if (declared, shown) == ("auto", "cpu"):
+            self._run_job({"task": "ask_driver", "name": "auto"})
+        self._request["accelerator"] = self._facts["run"]["accelerator"]
         for jobs in schedule.stages(self._request, self._facts, self._failures, self._take_turn):
             self._run_side_by_side(jobs)
         if not self._stopping:

@@ -9,15 +9,15 @@ import sys
 import time
 import traceback
 from types import TracebackType
-from typing import Callable, Iterable, Mapping
+from typing import Callable, Iterable, Literal, Mapping
 
 from gpu_validate_suites import lifetime
-from gpu_validate_suites.agent import headroom, secrets
+from gpu_validate_suites.agent import headroom, secrets, working_folder
 from gpu_validate_suites.agent.start import Origin
 from gpu_validate_suites.agent.wire import Sender, shorten
 from gpu_validate_suites.messages import Job, Planned, Request, Result, result_of
 from gpu_validate_suites.meter import Meter
-from gpu_validate_suites.outcomes import Failed, Skip
+from gpu_validate_suites.outcomes import Failed, RaisedElsewhere, Skip
 from gpu_validate_suites.probes import loaded
 
 MAX_RAW_TEXT = 200_000  # characters that the agent is given to mask; it then shortens them further
@@ -28,13 +28,14 @@ def work(origin: Origin, sender: Sender, request: Request, job: Job) -> None:
     lifetime.die_with_parent()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     faulthandler.enable(sender.descriptor)
+    worker = Worker(origin, sender, request, job)
     try:
-        headroom.require(request, job, origin.target_path)
+        headroom.require(request, job, worker.installed_path)
     except headroom.Crowded as error:
         sender.send("crowded", message=str(error))
         return
     task = importlib.import_module(f"gpu_validate_suites.tasks.{job['task']}")
-    task.run(Worker(origin, sender, request, job))
+    task.run(worker)
     sender.send("done")
 
 
@@ -43,11 +44,13 @@ class Worker:
         self.origin = origin
         self.request = request
         self.job = job
+        self.in_runners_folder = "" in origin.target_path and working_folder.is_the_runners(request)
+        self.installed_path = [entry for entry in origin.target_path if entry or not self.in_runners_folder]
         self._sender = sender
         self._variables: dict[str, str] = {}  # those whose secrets the agent knows
 
-    def enter_target(self) -> None:
-        """Let imports behave as in a job of the user's own, a file that shadows a module included."""
+    def enter_target(self, shadows: Literal["all", "accidents", "none"]) -> None:
+        """Let imports behave as in the user's own job. `shadows` is what the runner's folder may hide."""
         path = self.origin.target_path
         borrowed = {
             name for name in set(sys.modules) - self.origin.target_modules if not name.startswith(_OURS)
@@ -56,7 +59,9 @@ class Worker:
         if any(loaded.shadows_standard_module(name, path) for name in borrowed if "." not in name):
             for name in borrowed:
                 del sys.modules[name]
-        sys.path[:] = [*path, self.origin.location]
+        sys.path[:] = [*self.installed_path, self.origin.location]
+        if self.in_runners_folder and shadows != "none":
+            working_folder.Shadows(checkouts_too=shadows == "all")
 
     def publish(self, key: str, values: Mapping[str, object]) -> None:
         self._sender.send("facts", key=key, values=values)
@@ -116,6 +121,10 @@ class Worker:
         except Failed as failure:
             result.update(
                 {"status": "failed", "kind": failure.kind, "message": str(failure), "data": failure.data}
+            )
+        except RaisedElsewhere as error:
+            result.update(
+                {"status": "failed", "kind": "exception", "message": str(error), "detail": error.traceback}
             )
         except BaseException as error:  # sys.exit() in an import is a failure like any other
             result = result_of(check, status="failed", **exception_fields(error))

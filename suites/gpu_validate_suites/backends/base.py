@@ -79,6 +79,7 @@ class Backend(ABC):
     name: str  # torch, tensorflow or native
     host: Device  # host memory, named cpu. Under `native` it only holds and copies.
     accelerators: Sequence[Device]
+    gpus_wanted = True  # False for a GPU build in a target that is to compute on something else
 
     @property
     def devices(self) -> Sequence[Device]:

@@ -1,6 +1,6 @@
 """What can be shown of a GPU build without a device. The judge holds the versions against `expect`.
 
-These run only where the target wants the GPUs that the framework was built for.
+Where the target does not want the GPUs that the framework was built for, only `libraries` runs.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # bare, and wrapped
 @check(backends=FRAMEWORKS, per="backend")
 def libraries(backend: Backend, publish: Publish) -> None:
     """Every library that the build would open for a GPU is there, whole, and loads."""
-    opener = lazy.Opener()
+    opener = lazy.Opener(all_optional=not backend.gpus_wanted)
     publish(_module(backend, "libraries").open_all(opener))
     opener.open_parts()
     opener.finish()

@@ -6,9 +6,18 @@ from typing import Any
 
 import pytest
 
+from gpu_validate_suites.agent.scratch import EXPECTED_FAILURE
 from gpu_validate_suites.agent.worker import exception_fields
 
-_HARNESS = ("_pytest", "pytest", "pluggy", "importlib", "unittest", "gpu_validate_suites")
+_HARNESS = (
+    "_pytest",
+    "pytest",
+    "pluggy",
+    "_gpu_validate_pluggy",
+    "importlib",
+    "unittest",
+    "gpu_validate_suites",
+)
 _ENVELOPES = ("CollectError", "ConftestImportFailure")
 
 
@@ -35,6 +44,6 @@ def of_report(report: Any) -> dict[str, str]:
 
 def why_skipped(report: pytest.TestReport | pytest.CollectReport) -> str:
     if hasattr(report, "wasxfail"):
-        return f"expected to fail: {report.wasxfail}".replace(": reason: ", ": ", 1).rstrip(": ")
+        return f"{EXPECTED_FAILURE}: {report.wasxfail}".replace(": reason: ", ": ", 1).rstrip(": ")
     reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
     return reason.replace("Skipped: ", "", 1) or "skipped"

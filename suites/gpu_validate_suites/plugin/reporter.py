@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import io
 import os
+import re
 import time
 from typing import Any, Generator
 
@@ -11,14 +13,17 @@ import pytest
 
 from gpu_validate_suites.agent.scratch import SESSION, head_output
 from gpu_validate_suites.agent.worker import Worker
-from gpu_validate_suites.messages import Planned, planned, result_of
+from gpu_validate_suites.messages import Planned, PytestRequest, planned, result_of
 from gpu_validate_suites.plugin import DEVICE_PARAMETER, explaining
 
 Wrapper = Generator[None, Any, None]
 
+_COMPLAINT = re.compile(r"\b(FAIL|ERROR)|(?i:fail-under|not reached)")
+_SELECTION = re.compile(r"(?<!\S)(-k|-m|--deselect|--ignore)")
+
 
 class Reporter:
-    def __init__(self, worker: Worker, root: str) -> None:
+    def __init__(self, worker: Worker, root: str, tests: PytestRequest) -> None:
         self._worker = worker
         self._root = root
         self._settled = set(worker.job["skip"])  # by a worker that has died since
@@ -28,9 +33,15 @@ class Reporter:
         self._unrun: set[str] = set()
         self._error: BaseException | None = None  # what ended the session
         self._stopped = ""
+        self._tests = tests
+        self._files: set[str] = set()  # those that gave a test or a result, relative to the project
+        self._deselected = 0
+        self._terminal = _LastLines()
+        worker.publish("pytest", {"version": pytest.__version__, "paths": tests["paths"]})
 
-    def conclude(self, exit_code: int) -> None:
+    def conclude(self, exit_code: int, wrong_import: str | None) -> None:
         """Report whatever keeps the session from being a pass, where no test has said so."""
+        empty = [path for path in self._tests["paths"] if self._is_empty(path)]
         if isinstance(self._error, pytest.UsageError):
             lines = str(self._error).splitlines()
             said = next((line.partition("error: ")[2] for line in lines if ": error: " in line), lines[0])
@@ -40,17 +51,32 @@ class Reporter:
         elif self._unrun:
             count = f"{len(self._unrun)} of {len(self._checks)} tests did not run"
             self._no_answer(f"{count}: {self._stopped or 'pytest was told not to run them'}")
+        elif wrong_import:
+            self._no_answer(
+                wrong_import,
+                "Add `--import-mode=prepend` to `pytest.args`, or move the tests out of the package.",
+            )
+        elif empty and self._files and not self._settled:
+            self._no_answer(f"no test was collected from {', '.join(empty)}")
         elif self._settled or self._statuses["failed"]:
             return
         elif not self._statuses["passed"]:
             nothing = "every test was skipped" if self._statuses else "no test was collected"
             self._no_answer(f"{nothing}: {self._stopped}" if self._stopped else nothing)
         elif exit_code:
-            message = f"no test failed, yet pytest exited with code {exit_code}"
+            complaints = [line.strip() for line in self._terminal.lines if _COMPLAINT.search(line)]
+            message = ": ".join(
+                [f"no test failed, yet pytest exited with code {exit_code}", *complaints[-1:]]
+            )
             self._report(planned(SESSION), status="failed", kind="failed", message=message)
 
-    def _no_answer(self, message: str) -> None:
-        self._report(planned(SESSION), status="failed", kind="nothing", message=message)
+    def _no_answer(self, message: str, fix: str | None = None) -> None:
+        self._report(planned(SESSION), status="failed", kind="nothing", message=message, data={"fix": fix})
+
+    def _is_empty(self, path: str) -> bool:
+        if "--pyargs" in self._tests["args"] or os.path.basename(path) in ("conftest.py", "__init__.py"):
+            return False
+        return path != "." and not any(f"{file}/".startswith(f"{path}/") for file in self._files)
 
     def _report(self, check: Planned, **fields: Any) -> None:
         self._statuses[fields["status"]] += 1
@@ -77,7 +103,7 @@ class Reporter:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
-        if hasattr(config.option, "numprocesses"):  # xdist's processes would be out of our sight
+        if hasattr(config.option, "numprocesses"):  # xdist has other ways to be turned on than `-n`
             vars(config.option).update(numprocesses=0, dist="no", tx=[], distload=False)
         self._note_error((yield))
 
@@ -95,7 +121,7 @@ class Reporter:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         # What the process prints is kept for a failure, and should be the test's own words.
         if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
-            terminal._tw._file = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
+            terminal._tw._file = self._terminal
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Any:
@@ -113,7 +139,14 @@ class Reporter:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
+            self._files.add(report.nodeid.partition("::")[0])
             self._report(planned(self._id(report.nodeid)), **_outcome(report))
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._files.add(item.nodeid.partition("::")[0])
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        self._deselected += len(items)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Wrapper:
@@ -131,6 +164,8 @@ class Reporter:
         items[:] = [item for item in items if self._checks[item]["id"] not in self._settled]
         self._unrun = {self._checks[item]["id"] for item in items}
         self._worker.plan(self._checks.values())
+        options = _SELECTION.findall(os.environ.get("PYTEST_ADDOPTS", ""))
+        self._worker.publish("pytest", {"deselected": self._deselected, "selected_by_environment": options})
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
@@ -148,6 +183,8 @@ class Reporter:
         if len(failures) > 1:
             outcome = {**outcome, "detail": "\n".join(each.get("detail", "") for each in failures)}
         self._report(check, seconds=time.perf_counter() - started, **outcome)
+        if outcome["status"] == "passed" and _needs_gpu(item, check):
+            self._worker.publish("pytest", {"passed_on_gpu": True})
         self._attend(planned(SESSION))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -164,6 +201,23 @@ class Reporter:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._stopped = str(session.shouldfail or session.shouldstop or self._stopped)
+
+
+class _LastLines(io.TextIOBase):
+    """Stands in for pytest's terminal, where a plug-in such as pytest-cov says why it fails a session."""
+
+    def __init__(self) -> None:
+        self.lines: collections.deque[str] = collections.deque(maxlen=200)
+
+    def write(self, text: str) -> int:
+        self.lines += text.splitlines()
+        return len(text)
+
+
+def _needs_gpu(item: pytest.Item, check: Planned) -> bool:
+    marks = [mark.kwargs for mark in item.iter_markers("requires")]
+    marked = any(each.get("gpus") or each.get("accelerator") not in (None, "cpu") for each in marks)
+    return marked or check["device"] not in (None, "cpu")
 
 
 def _outcome(report: Any) -> dict[str, str]:

@@ -42,7 +42,9 @@ def nccl_version(library: str) -> str:
 class Opener:
     """Carries on after a failure, so that `finish` names all that is wrong."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, all_optional: bool = False) -> None:
+        """`all_optional` is for a GPU build that is used on the CPU, as a plain install of TensorFlow is."""
+        self._all_optional = all_optional
         self._errors: list[str] = []
 
     def open(self, name: str, caller: str, *, optional: bool = False) -> str | None:
@@ -52,8 +54,11 @@ class Opener:
         try:
             return _open(name, caller)
         except OSError as error:
-            absent = str(error).startswith(f"{name}: cannot open shared object file")
-            if not _DRIVER_LIBRARY.search(str(error)) and not (absent and optional and not _was_lost(name)):
+            missing, absent, _ = str(error).partition(": cannot open shared object file")
+            may_be_absent = self._all_optional or (optional and missing == name)
+            if not _DRIVER_LIBRARY.search(str(error)) and not (
+                absent and may_be_absent and not _was_lost(missing)
+            ):
                 self._errors.append(str(error))
             return None
 

@@ -66,6 +66,18 @@ def resolve(accelerator: str, hardware: bool) -> str:
     return vendors.pop() if len(vendors) == 1 else "gpu"
 
 
+def shown_by_kernel(machine: MachineFacts) -> str | None:
+    """The vendor of a discrete GPU that the kernel shows a sign of, granted or not."""
+    bus = machine.get("pci", [])
+    vendors = [gpu["vendor"] for gpu in bus if not gpu["integrated"] and not pci.is_reserved(gpu)]
+    listed = {gpu["vendor"] for gpu in bus}
+    if "cuda" not in listed and "version" in machine.get("nvidia_module", {}):
+        vendors.append("cuda")  # it may have fallen off the bus, or a sandbox hides the bus
+    if "rocm" not in listed and not all(gpu["integrated"] for gpu in machine.get("kfd", [])):
+        vendors.append("rocm")
+    return min(vendors, default=None)
+
+
 def in_container() -> bool:
     return any(map(os.path.exists, _CONTAINER_FILES)) or any(map(os.environ.get, _CONTAINER_VARIABLES))
 
@@ -93,8 +105,7 @@ def _present(machine: MachineFacts) -> str | None:
         return "rocm"
     if machine["container"] or machine["slurm"]:
         return None
-    usable = (gpu for gpu in machine["pci"] if not gpu["integrated"] and not pci.is_reserved(gpu))
-    return min((gpu["vendor"] for gpu in usable), default=None)
+    return shown_by_kernel(machine)
 
 
 def _granted_nvidia(machine: MachineFacts) -> bool:

@@ -32,6 +32,12 @@ class Inventory(TypedDict, total=False):
     contested_files: dict[str, list[str]]  # libraries that several nvidia-* wheels own
 
 
+class Declared(TypedDict):
+    version: str
+    extras: list[str]
+    requirements: list[str]
+
+
 def installed(path: Sequence[str]) -> dict[str, metadata.Distribution]:
     """By canonical name. The first on `path` wins, as it does for an import."""
     found: dict[str, metadata.Distribution] = {}
@@ -81,7 +87,8 @@ def modules_of(name: str, distribution: metadata.Distribution) -> list[str]:
         match = re.fullmatch(r"([\w/]+)/__init__\.py|(\w+)\.py|(\w+)\.[\w.-]*(?:so|pyd)", file)
         if match:
             modules.add((match[1] or match[2] or match[3]).replace("/", "."))
-    modules = modules or set((distribution.read_text("top_level.txt") or "").split())
+    if not modules and not holds_only_libraries(distribution):
+        modules = set((distribution.read_text("top_level.txt") or "").split())
     outermost = [
         module
         for module in sorted(modules)
@@ -90,6 +97,27 @@ def modules_of(name: str, distribution: metadata.Distribution) -> list[str]:
         and module.partition(".")[0] not in _NOT_THE_PACKAGE
     ]
     return [module for module in outermost if canonical(module) == canonical(name)] or outermost
+
+
+def holds_only_libraries(distribution: metadata.Distribution) -> bool:
+    """Whether a wheel has shared libraries and no Python to try them with, as NVIDIA's have."""
+    files = recorded_files(distribution)
+    has_code = any(size != 0 for file, size in files.items() if file.endswith((".py", ".pth")))
+    return not has_code and any(os.path.basename(file).startswith("lib") and ".so" in file for file in files)
+
+
+def with_extras(distributions: Installed, asked_for: Iterable[str]) -> dict[str, Declared]:
+    """What it takes to judge the extras of these packages: they, and all that they may require."""
+    found: dict[str, Declared] = {}
+    pending = list(asked_for)
+    while pending:
+        name = provider(pending.pop(), distributions)
+        if name and name not in found:
+            each = distributions[name]
+            extras = list(map(canonical, _header(each, "Provides-Extra")))
+            found[name] = {"version": version_of(each), "extras": extras, "requirements": each.requires or []}
+            pending += map(required_name, found[name]["requirements"])
+    return found
 
 
 def inventory(distributions: Installed, asked_for: Iterable[str]) -> Inventory:

@@ -31,10 +31,10 @@ def run(worker: Worker) -> None:
     checks = [check for suite in worker.job["suites"] for check in registry.checks_of(suite)]
     if name == "native":
         # Last, so that they shadow nothing: our NVML binding, and the folders where a ROCm wheel would be.
-        sys.path += [f"{worker.origin.location}/nvml", *worker.origin.target_path]
+        sys.path += [f"{worker.origin.location}/nvml", *worker.installed_path]
     else:
-        package = Package(name, worker.origin.target_path)
-        worker.enter_target()
+        package = Package(name, worker.installed_path)
+        worker.enter_target("all")
         worker.publish("required", {name: {"state": "broken" if package.present else "absent"}})
         if not package.present:
             return
@@ -42,7 +42,13 @@ def run(worker: Worker) -> None:
         on_any_build = [check for check in checks if check.suite != "versions"]
         worker.plan(map(_planned, registry.cases(on_any_build, name, ["cpu"])))
     backend = (name == "native" or _import_framework(worker, package)) and _load(worker)
-    if not (backend and _is_wanted_gpu_build(worker)):
+    vendor = _vendor_of_build(name) if backend else None
+    if backend and vendor and worker.request["accelerator"] not in (vendor, "gpu", "auto"):
+        backend.gpus_wanted = False
+        checks = [
+            check for check in checks if check.suite != "versions" or check.name == "versions.libraries"
+        ]
+    elif not vendor:
         checks = [check for check in checks if check.suite != "versions"]
     devices = [device.name for device in backend.devices] if backend else []
     cases = list(registry.cases(checks, name, devices or _devices_hoped_for(worker)))
@@ -81,12 +87,10 @@ def _load(worker: Worker) -> Backend | None:
     return loaded[0] if loaded else None
 
 
-def _is_wanted_gpu_build(worker: Worker) -> bool:
-    name = worker.job["name"]
-    vendor = (
-        name != "native" and importlib.import_module(f"gpu_validate_suites.backends.{name}.build").vendor()
-    )
-    return bool(vendor) and worker.request["accelerator"] in (vendor, "gpu", "auto")
+def _vendor_of_build(name: str) -> str | None:
+    if name == "native":
+        return None
+    return cast("str | None", importlib.import_module(f"gpu_validate_suites.backends.{name}.build").vendor())
 
 
 def _devices_hoped_for(worker: Worker) -> list[str]:

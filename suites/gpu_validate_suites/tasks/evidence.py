@@ -7,6 +7,7 @@ import os
 import re
 from typing import Sequence
 
+from gpu_validate_suites.agent import working_folder
 from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.messages import Result
 from gpu_validate_suites.probes import evidence, loader, packages, shadows
@@ -21,9 +22,18 @@ def run(worker: Worker) -> None:
     mapped = list(
         dict.fromkeys(path for each in failures for path in each.get("data", {}).get("libraries", ()))
     )
-    publish({"shadowed_modules": list(evidence.shadowed_modules(worker.origin.target_path))})
+    # Of the runner's folder, only a framework's worker sees a checkout, and then its error names the file.
+    shadowed = [
+        each
+        for each in evidence.shadowed_modules(worker.origin.target_path)
+        if not (
+            worker.in_runners_folder and working_folder.is_checkout(each["module"], worker.installed_path)
+        )
+        or each["path"] in text
+    ]
+    publish({"shadowed_modules": shadowed})
 
-    installation = evidence.Installation(worker.origin.target_path)
+    installation = evidence.Installation(worker.installed_path)
     versions = {name: packages.version_of(each) for name, each in installation.distributions.items()}
     publish({"versions": versions, "loader_entries": loader.real_entries()})
     publish({"damaged": list(installation.damaged())})

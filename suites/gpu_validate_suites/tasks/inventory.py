@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from gpu_validate_suites.agent import working_folder
 from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.probes import accelerators, machine, packages, system
+from gpu_validate_suites.requirements import canonical
 
 
 def run(worker: Worker) -> None:
@@ -11,6 +13,11 @@ def run(worker: Worker) -> None:
     worker.publish("env", system.variables())
     worker.publish("machine", machine.describe())
     worker.publish("other_accelerators", accelerators.listed_only())
-    inventory = packages.inventory(packages.installed(worker.origin.target_path), worker.request["packages"])
-    for key, values in inventory.items():
+    request, installed = worker.request, packages.installed(worker.installed_path)
+    for key, values in packages.inventory(installed, request["packages"]).items():
         worker.publish(key, values)  # type: ignore[arg-type]
+    worker.publish("extras", packages.with_extras(installed, request["with_extras"]))
+    if worker.in_runners_folder:
+        names = [name.replace("-", "_") for name in request["packages"]]
+        names += [name.partition(".")[0] for name in request["imports"]]
+        worker.publish("checkouts", {canonical(name): working_folder.find(name) for name in names})

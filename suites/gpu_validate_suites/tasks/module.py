@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+
+from gpu_validate_suites.agent import working_folder
 from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.importing import has_code, import_module
 from gpu_validate_suites.messages import planned
@@ -10,7 +13,9 @@ from gpu_validate_suites.verify import expect_subnormals
 
 def run(worker: Worker) -> None:
     name = worker.job["name"]
-    worker.enter_target()
+    worker.enter_target("accidents")
+    if worker.in_runners_folder and working_folder.is_script(name, worker.installed_path):
+        sys.path.insert(0, "")
 
     def load() -> None:
         if not has_code(name):

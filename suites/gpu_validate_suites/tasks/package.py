@@ -10,8 +10,8 @@ from gpu_validate_suites.verify import expect_subnormals
 
 def run(worker: Worker) -> None:
     name = worker.job["name"]
-    package = Package(name, worker.origin.target_path)
-    worker.enter_target()
+    package = Package(name, worker.installed_path)
+    worker.enter_target("accidents")
 
     def load() -> None:
         worker.publish("required", {name: {"state": "imported", "version": package.load()}})

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 import io
 import os
 import sys
 import zipfile
-from importlib.machinery import PathFinder
 
 from gpu_validate_suites.agent.scratch import PROJECT, SESSION, SPARE_PYTEST
 from gpu_validate_suites.agent.worker import Worker, exception_fields
@@ -16,7 +14,9 @@ from gpu_validate_suites.messages import PytestRequest, planned, result_of
 from gpu_validate_suites.outcomes import Skip
 from gpu_validate_suites.probes.system import temporary_folder
 
-_PRIVATE_TO_PYTEST = ("pluggy", "iniconfig", "py")
+
+class NoRoom(Exception):
+    """There is no temporary folder that holds the tests."""
 
 
 def run(worker: Worker) -> None:
@@ -25,10 +25,12 @@ def run(worker: Worker) -> None:
     worker.attend(session)
     try:
         if not tests["scratch"]:
-            raise Skip("the tests need a temporary folder, and none is writable, not even /dev/shm")
+            raise NoRoom("the tests need a temporary folder, and none is writable, not even /dev/shm")
         if tests["root"] and not os.path.isdir(tests["root"]):
             raise Skip(f"the target does not see {tests['root']}; put the tests on a shared file system")
         _run_pytest(worker, tests, tests["scratch"])
+    except NoRoom as reason:
+        worker.report(result_of(session, status="failed", kind="no-room", message=str(reason)))
     except Skip as reason:
         worker.report(result_of(session, status="failed", kind="nothing", message=str(reason)))
     except (Exception, SystemExit) as error:
@@ -36,28 +38,37 @@ def run(worker: Worker) -> None:
 
 
 def _run_pytest(worker: Worker, tests: PytestRequest, scratch: str) -> None:
+    worker.enter_target("none")
+    # An image's working directory is where its own code often lies.
+    installed = [os.path.abspath(entry) for entry in sorted(sys.path, key=lambda entry: not entry)]
+    sys.path[:] = installed
     bundle = zipfile.ZipFile(io.BytesIO(worker.origin.bundle))
-    root = os.path.realpath(tests["root"] or _unpack_project(bundle, scratch))
+    try:
+        root = os.path.realpath(tests["root"] or _unpack_project(bundle, scratch))
+        if not has_code("pytest", namespaces=False):
+            sys.path += _unpack_pytest(bundle, scratch)
+    except OSError as error:
+        raise NoRoom(
+            f"the tests cannot be unpacked in {os.path.dirname(scratch)}: {error.strerror}"
+        ) from None
     if not temporary_folder():
         os.environ["TMPDIR"] = scratch
-    worker.enter_target()
-    # As under plain pytest, what is installed wins over the project's source. An image's working
-    # directory is where its own code often lies; the runner's has nothing to do with the tests.
-    workdir = [os.getcwd()] if "" in sys.path and not tests["root"] else []
-    sys.path[:] = [*(os.path.abspath(entry) for entry in sys.path if entry), root, *workdir]
+    sys.path.append(root)
     os.chdir(root)
-    if not has_code("pytest", namespaces=False) and SPARE_PYTEST in bundle.namelist():
-        _import_spare_pytest(bundle, os.path.join(scratch, "pytest"))
 
     import pytest
 
     from gpu_validate_suites import plugin
+    from gpu_validate_suites.plugin import strictness
+    from gpu_validate_suites.plugin.installed_first import InstalledFirst
     from gpu_validate_suites.plugin.reporter import Reporter
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # a crash flushes nothing
-    reporter = Reporter(worker, root)
-    reporter.conclude(int(pytest.main(_arguments(worker, tests, root, scratch), [plugin, reporter])))
+    imports = InstalledFirst(root, installed)
+    reporter = Reporter(worker, root, tests)
+    code = pytest.main(_arguments(worker, tests, root, scratch), [plugin, strictness, imports, reporter])
+    reporter.conclude(int(code), imports.escaped())
 
 
 def _arguments(worker: Worker, tests: PytestRequest, root: str, scratch: str) -> list[str]:
@@ -76,6 +87,7 @@ def _arguments(worker: Worker, tests: PytestRequest, root: str, scratch: str) ->
         "--rootdir=.",
         "--capture=no",  # what pytest has captured dies with the process
         "--color=no",
+        "--tb=native",  # we write our own, and pytest's takes most of the time of a failing test
     ]
 
 
@@ -92,24 +104,16 @@ def _unpack_project(bundle: zipfile.ZipFile, scratch: str) -> str:
     return root
 
 
-def _import_spare_pytest(bundle: zipfile.ZipFile, folder: str) -> None:
-    """Load ours whole, then step back, so that a test which imports pluggy still gets the target's."""
-    if not os.path.isdir(folder):
-        zipfile.ZipFile(io.BytesIO(bundle.read(SPARE_PYTEST))).extractall(folder)
-    first, last = os.path.join(folder, "first"), os.path.join(folder, "last")
-    theirs = [name for name in _PRIVATE_TO_PYTEST if (spec := PathFinder.find_spec(name)) and spec.origin]
-    _forget(theirs)
-    sys.path[:] = [first, *sys.path, last]
-    for name in importlib.import_module("_pytest.config").default_plugins:
-        importlib.import_module(f"_pytest.{name}")
-    importlib.import_module("pytest")
-    sys.path.remove(first)
-    sys.path.append(first)
-    _forget(theirs)
-    # Libraries bring plug-ins along, which have never met this pytest. `-p NAME` still loads one.
-    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-
-
-def _forget(packages: list[str]) -> None:
-    for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
-        del sys.modules[name]
+def _unpack_pytest(bundle: zipfile.ZipFile, scratch: str) -> list[str]:
+    """The folders for the path: the newest pytest that this Python runs, then the older one's backports."""
+    offered = [int(name.rpartition("/")[2]) for name in bundle.namelist() if name.startswith(SPARE_PYTEST)]
+    usable = sorted((oldest for oldest in offered if oldest <= sys.version_info[1]), reverse=True)
+    folders = []
+    for oldest in usable[:1] if sys.version_info >= (3, 11) else usable:
+        folders.append(os.path.join(scratch, f"pytest-{oldest}"))
+        if not os.path.isdir(folders[-1]):
+            zipfile.ZipFile(io.BytesIO(bundle.read(f"{SPARE_PYTEST}/{oldest}"))).extractall(folders[-1])
+    if folders:
+        # Libraries bring plug-ins along, which have never met this pytest. `-p NAME` still loads one.
+        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    return folders

@@ -112,20 +112,27 @@ def device_access_lost(seen: Situation) -> Iterator[Finding]:
     ],
 )
 def gpu_not_passed(seen: Situation) -> Iterator[Finding]:
-    """The machine has a GPU that this container or job was not given. A warning under `accelerator: auto`,
-    where the CPU is then checked instead."""
+    """The machine has a GPU that this container or job was not given. Under `accelerator: auto`, one that is
+    kept for a virtual machine is a warning."""
     down = outage(seen)
     if down and (lack := _lack(seen, down)) and (signs := signs_of_a_gpu(seen, down.vendor)):
         summary = f"the machine's {MAKERS[down.vendor]} GPU was not passed to this {_place(seen)}"
         yield Finding(summary, down.failures, [signs[0], lack], _how_to_pass(seen, down.vendor))
+    for failure in seen.failures("withheld"):
+        vendor = failure.data["vendor"]
+        summary = f"the machine's {MAKERS[vendor]} GPU was not passed to this {_place(seen)}"
+        fix = f"{_how_to_pass(seen, vendor)} To check the CPU alone, pass --accelerator cpu."
+        yield Finding(summary, [failure], signs_of_a_gpu(seen, vendor)[:1], fix)
     gpus = [gpu for gpu in seen.machine.get("pci", ()) if not gpu["integrated"]]
-    if gpus and seen.target.accelerator == "auto" and seen.target.hardware and seen.accelerator == "cpu":
+    on_cpu = seen.target.accelerator == "auto" and seen.target.hardware and seen.accelerator == "cpu"
+    if on_cpu and gpus and all(map(pci.is_reserved, gpus)):
         vendor = gpus[0]["vendor"]
-        why, fix = f"was not passed to this {_place(seen)}", _how_to_pass(seen, vendor)
-        if all(map(pci.is_reserved, gpus)):
-            why, fix = "is kept for a virtual machine", "Pass --accelerator cpu, or run in that machine."
-        summary = f"the machine's {MAKERS[vendor]} GPU {why}, so only the CPU was checked"
-        yield Finding(summary, evidence=signs_of_a_gpu(seen, vendor)[:1], fix=fix)
+        summary = (
+            f"the machine's {MAKERS[vendor]} GPU is kept for a virtual machine, so only the CPU was checked"
+        )
+        yield Finding(
+            summary, [], signs_of_a_gpu(seen, vendor)[:1], "Pass --accelerator cpu, or run in that machine."
+        )
 
 
 def _lack(seen: Situation, down: Outage) -> str | None:

@@ -1,5 +1,7 @@
 """When nothing more specific explains a failure."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 
 from gpu_validate.judge.causes.dependents import gpus_of, outage, takes_part
@@ -7,6 +9,11 @@ from gpu_validate.judge.causes.pip import pip
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.model import Side
+from gpu_validate_suites.agent.scratch import EXPECTED_FAILURE, SESSION
+
+TESTS_NAMED = 5
+_ABOUT_A_GPU = re.compile(r"(?i)gpu|cuda|rocm|\bhip\b|nccl|nvidia|accelerator|device")
+_PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|\S*\d\S*|\bcpu\b""")  # dtypes, devices, sizes, addresses
 
 
 def _side(failure: Failure) -> Side:
@@ -33,6 +40,10 @@ def _by_culprit(failures: list[Failure]) -> dict[str, list[Failure]]:
         return next((gpu for gpu in bad_gpus if takes_part(failure, [gpu])), failure.backend or failure.id)
 
     return grouped(ordered, culprit)
+
+
+def _error_of(failure: Failure) -> str:
+    return _PARTICULARS.sub("", failure.message.partition("\n")[0]) or failure.kind
 
 
 @cause(
@@ -64,15 +75,54 @@ def wrong_result(seen: Situation) -> Iterator[Finding]:
         yield Finding(summary, failures, evidence, fix, side, separate=True)
 
 
-@cause("test-failed", "image", remedy="See the test's own message.")
+@cause(
+    "test-failed", "image", remedy="Fix the test, or what it tests. -v shows its traceback and its output."
+)
 def test_failed(seen: Situation) -> Iterator[Finding]:
     """One of the target's own pytest tests failed, crashed or could not be collected, and no other cause
     explains it."""
-    if failures := [
-        each for each in seen.failures() if each.id.startswith("pytest.") and each.kind != "nothing"
-    ]:
-        evidence = [f"{each.id.removeprefix('pytest.')}: {headline(each)}" for each in failures[:5]]
-        yield Finding(f"{len(failures)} of your own tests did not pass", failures, evidence, separate=True)
+    failures = [each for each in seen.failures() if each.id.startswith("pytest.") and each.kind != "nothing"]
+    if tests := [each for each in failures if each.id != SESSION]:
+        lines = [f"{each.subject}: {headline(each)}" for each in tests[:TESTS_NAMED]]
+        if len(tests) == 1:
+            yield Finding(lines[0], tests)
+        else:
+            more = [f"and {len(tests) - TESTS_NAMED:,} more"] if len(tests) > TESTS_NAMED else []
+            yield Finding(
+                f"{len(tests):,} of your own tests did not pass", tests, lines + more, separate=True
+            )
+    for failure in (each for each in failures if each.id == SESSION):
+        place = [line.strip() for line in failure.detail.splitlines() if line.startswith("  File ")]
+        fix = "Fix the conftest.py, or meet what the plug-in or the option asks for. -v shows more."
+        yield Finding(f"pytest failed outside any test: {headline(failure)}", [failure], place[-1:], fix)
+
+
+@cause(
+    "tests-skipped",
+    "launch",
+    remedy="Give the tests what they skip for, or leave them out on purpose with `pytest.args`.",
+)
+def tests_skipped(seen: Situation) -> Iterator[Finding]:
+    """A warning: on a GPU target, own tests skipped and none is known to have used a GPU. Or PYTEST_ADDOPTS,
+    which the target does not set, left tests out."""
+    facts = seen.facts.get("pytest", {})
+    results = [each for each in seen.results.values() if each["suite"] == "pytest"]
+    said = (each.get("message", "") for each in results if each.get("status") == "skipped")
+    reasons = Counter(" ".join(each.split()) for each in said if not each.startswith(EXPECTED_FAILURE))
+    passed = sum(each.get("status") == "passed" for each in results)
+    suspect = reasons.total() >= passed or any(map(_ABOUT_A_GPU.search, reasons))
+    if seen.uses_hardware and reasons and passed and suspect and not facts.get("passed_on_gpu"):
+        yield Finding(
+            f"{reasons.total():,} of your own tests skipped, and none that passed is known to use a GPU",
+            evidence=[f"{number:,} skipped: {reason}" for reason, number in reasons.most_common()],
+        )
+    if (options := facts.get("selected_by_environment")) and "PYTEST_ADDOPTS" not in seen.target.env:
+        count = f"{facts['deselected']:,} of your own tests" if facts["deselected"] else "files of tests"
+        if facts["deselected"] or "--ignore" in options:
+            summary = (
+                f"PYTEST_ADDOPTS has {' and '.join(dict.fromkeys(options))}, and {count} were deselected"
+            )
+            yield Finding(summary, fix="Unset PYTEST_ADDOPTS, or move its options to `pytest.args`.")
 
 
 @cause(
@@ -82,14 +132,11 @@ def test_failed(seen: Situation) -> Iterator[Finding]:
     verdict="incomplete",
 )
 def nothing_to_check(seen: Situation) -> Iterator[Finding]:
-    """There was nothing to compute with, or no test to run, so there is no answer."""
+    """There was nothing to compute with, or no test or named suite to run, so there is no answer."""
     for failure in seen.failures("nothing"):
-        if failure.id.startswith("pytest."):
-            yield Finding(
-                failure.message,
-                [failure],
-                fix="Check the target's `pytest` paths and args, and why tests skip.",
-            )
+        if failure.data.get("fix") or failure.id.startswith("pytest."):
+            fix = failure.data.get("fix") or "Check the target's `pytest` paths and args, and why tests skip."
+            yield Finding(failure.message, [failure], fix=fix)
         elif seen.target.frameworks == ():
             yield Finding(
                 failure.message, [failure], fix="List a framework, or run on a GPU, which needs none."
@@ -116,18 +163,26 @@ def unknown(seen: Situation) -> Iterator[Finding]:
     """A failure that no rule recognises. The evidence is the real error or signal."""
     down = outage(seen)
     behind = down.failures if down else []
-    others_by_culprit = _by_culprit([each for each in seen.failures() if each not in behind])
-    for failures in filter(None, [behind, *others_by_culprit.values()]):
+    by_culprit = _by_culprit([each for each in seen.failures() if each not in behind])
+    # A bad GPU accounts for all that fails on it. In a back end, only the same error is the same fault.
+    others = [
+        alike
+        for failures in by_culprit.values()
+        for alike in (
+            [failures] if failures[0].backend == "native" else grouped(failures, _error_of).values()
+        )
+    ]
+    for failures in filter(None, [behind, *others]):
         first = failures[0]
         place = [line.strip() for line in first.detail.splitlines() if first.files and first.files[0] in line]
         printed = first.output.splitlines()[-2:] if first.kind in ("crash", "hang", "unreached") else []
         said = first.detail.splitlines()[:2] if first.kind == "unreached" else []
-        others = dict.fromkeys(headline(each) for each in failures if each.message != first.message)
+        variants = dict.fromkeys(headline(each) for each in failures if each.message != first.message)
         evidence = [
             *(place[:1] if first.kind in ("crash", "hang") else place[-1:]),
             *said,
             *printed,
-            *list(others)[:2],
+            *list(variants)[:2],
         ]
         yield Finding(
             f"{first.id}: {headline(first)}",

@@ -26,24 +26,43 @@ no_baseline = Rule(
     "A warning: the baseline has no target of this name, so nothing was compared.",
     "Use a baseline that was made with the same target names.",
 )
+weak_baseline = Rule(
+    "weak-baseline",
+    "launch",
+    "A warning: the baseline did not run all of this target's checks, so a loss may be missed.",
+    "Use the report of a run that passed as the baseline.",
+)
+gpus_changed = Rule(
+    "gpus-changed",
+    "machine",
+    "A warning: a GPU is of another model than in the baseline, or its memory differs by more than a tenth.",
+    "Run on the same kind of GPU. If the change is intended, make this run's report the baseline.",
+)
+report_differs = Rule(
+    "report-differs",
+    "launch",
+    "A stored report says that it passed, and does not show it, or not all that the matrix declares.",
+    "Run the target again from this matrix, with no option that overrides what it declares.",
+    verdict="incomplete",
+)
 waiver_unused = Rule(
     "waiver-unused",
     "launch",
-    "A warning: a waiver names this target and waived nothing in the run.",
-    "Remove the waiver.",
+    "A warning: a waiver waived nothing in the run, or names no target of it.",
+    "Correct the waiver, or remove it.",
 )
 waiver_expired = Rule(
     "waiver-expired",
     "launch",
-    "A warning: a waiver's last day has passed, so it waives nothing.",
+    "A warning: a waiver's last day has passed, or a merged report used one that the matrix no longer has.",
     "Mend the fault and remove the waiver, or move its `until`.",
 )
 waiver_refused = Rule(
     "waiver-refused",
     "launch",
     (
-        "A warning: a waiver matches, but no computation was verified on each device, and no waiver "
-        "replaces that."
+        "A warning: a waiver matches, but something that the target declares was never checked, and no "
+        "waiver replaces that."
     ),
-    "Mend the fault, or use `hardware: false` to judge the image alone.",
+    "Fix the fault, or stop declaring what it keeps from running: `hardware: false` leaves the GPUs out.",
 )

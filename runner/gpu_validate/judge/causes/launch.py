@@ -137,10 +137,36 @@ no_turn = _obstacle(
     "Another run of gpu-validate had the same GPUs for longer than `turn-timeout`.",
     "Run again when it has ended, or raise `turn-timeout`. `ss -xap | grep gpu-validate` shows its process.",
 )
+
+
+@cause(
+    "out-of-resources",
+    "launch",
+    remedy="Raise that limit (`ulimit -n` or `-u`, or a container's pids), or lower --jobs.",
+    verdict="incomplete",
+)
+def out_of_resources(seen: Situation) -> Iterator[Finding]:
+    """gpu-validate ran out of file descriptors, threads, processes or temporary space. This says nothing
+    about the target."""
+    for failure in seen.failures("out-of-resources"):
+        yield Finding(failure.message, [failure])
+    for failure in seen.failures("no-room"):
+        yield Finding(
+            failure.message, [failure], fix="Point TMPDIR, in the target's `env`, at a folder with room."
+        )
+
+
 never_connected = _obstacle(
     "never-connected",
     "The command started, and the agent in it never answered.",
     "Check that the command runs Python, and passes standard input and output along (`kubectl exec -i`).",
+)
+entrypoint_failed = _obstacle(
+    "entrypoint-failed",
+    "The image's entrypoint prepares a job's environment, and ended or hung before Python had answered.",
+    'Give it what it asks for (`env`, `docker.volumes`), and end it with `exec "$@"`. If it must first '
+    "write to a volume or use the network, set `docker: {trust-entrypoint: true}`. If it is only slow, "
+    'raise `docker.hello-timeout`. To run without it, set `docker: {entrypoint: ""}`.',
 )
 node_down = _obstacle(
     "node-down",

@@ -49,7 +49,15 @@ def package_missing(seen: Situation) -> Iterator[Finding]:
     for failure in seen.failures("absent"):
         dependants = [each for each in seen.errors() if _absent_module(seen, each) == failure.subject]
         fix = pip(seen, "install", failure.data["requirement"])
-        yield Finding(failure.message, [failure, *dependants], [f"looked with {seen.transcript.python}"], fix)
+        evidence = [f"looked with {seen.transcript.python}", _checkout(seen, failure.subject)]
+        yield Finding(failure.message, [failure, *dependants], evidence, fix)
+    for failure in seen.failures("extra"):
+        fix = "Correct the extra's name, or install a release that has it."
+        if requirement := failure.data.get("requirement"):
+            fix = pip(seen, "install", requirement)
+        if rival := failure.data.get("remove"):
+            fix = f"{pip(seen, 'uninstall', '--yes', rival)} && {fix}"
+        yield Finding(failure.message, [failure], fix=fix)
     for name, failures in grouped(seen.errors(), lambda failure: _absent_module(seen, failure)).items():
         needer = seen.owner_of(failures[0])
         declared = [each for each in applicable(seen, declared_by(seen, needer)) if each.name == name]
@@ -57,9 +65,14 @@ def package_missing(seen: Situation) -> Iterator[Finding]:
         yield Finding(
             summary,
             failures,
-            [headline(failures[0])],
+            [headline(failures[0]), _checkout(seen, name)],
             pip(seen, "install", str(declared[0]) if declared else name),
         )
+
+
+def _checkout(seen: Situation, name: str) -> str | None:
+    path = seen.facts.get("checkouts", {}).get(name)
+    return path and f"{path} is only in the working folder, which does not count as installed"
 
 
 def _absent_module(seen: Situation, failure: Failure) -> str | None:

@@ -1,4 +1,4 @@
-"""Nothing that was asked for is dropped silently, and a run that computed nothing is no pass."""
+"""Nothing that was asked for is dropped silently: it gets a check that says why it did not run."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,15 @@ from gpu_validate.judge.inspections.results import failed, passed, skipped
 from gpu_validate.judge.situation import Situation
 from gpu_validate_suites.levels import FIRST_COMPUTATION, FRAMEWORKS
 from gpu_validate_suites.messages import Result
+from gpu_validate_suites.probes import machine
 
+WITHHELD = "devices.auto"
+MEASURED_BY = {  # each floor of `expect.bandwidth`
+    "memory": "bandwidth.device_memory",
+    "host": "bandwidth.host",
+    "peer": "bandwidth.peer",
+    "collective": "collectives.all_reduce",
+}
 _NEEDS_TORCH = ("collectives", "dataloader")
 
 
@@ -20,6 +28,9 @@ def inspect(seen: Situation) -> Iterator[Result]:
         if suite not in {"versions", *touched}:
             yield skipped(f"{suite}.all", _why_nothing_ran(seen, suite))
     yield from _floors(seen)
+    auto_on_cpu = seen.target.accelerator == "auto" and seen.target.hardware and seen.accelerator == "cpu"
+    if auto_on_cpu and seen.machine and (vendor := machine.shown_by_kernel(seen.machine)):
+        yield failed(WITHHELD, "withheld", "the machine has a GPU, and none was granted", vendor=vendor)
 
 
 def exercised(seen: Situation) -> list[str]:
@@ -27,18 +38,6 @@ def exercised(seen: Situation) -> list[str]:
     proofs = (result for id, result in seen.results.items() if id.startswith(f"{FIRST_COMPUTATION}["))
     names = {result["device"] or "" for result in proofs if result.get("status") == "passed"}
     return sorted(names, key=lambda name: (name != "cpu", len(name), name))
-
-
-def is_proven(seen: Situation) -> bool:
-    """Whether the one thing that no waiver replaces was shown: a computation on each device."""
-    target = seen.target
-    if target.frameworks == () and target.accelerator == "cpu":
-        # There is nothing to compute with, by the target's own choice, so what it declares must carry it.
-        return bool(target.expect.packages or target.expect.imports or target.pytest)
-    if lacks_framework(seen) and (target.image or target.build):
-        return False  # the GPUs may be fine, and that says nothing of the image
-    wanted = [gpu["name"] for gpu in seen.gpus] if seen.uses_hardware else ["cpu"]
-    return bool(wanted) and set(wanted) <= set(exercised(seen))
 
 
 def lacks_framework(seen: Situation) -> bool:
@@ -57,16 +56,12 @@ def _why_nothing_ran(seen: Situation, suite: str) -> str:
 
 def _floors(seen: Situation) -> Iterator[Result]:
     """A rate that is expected and was never measured is not met."""
-    measured_by = {
-        "memory": "bandwidth.device_memory",
-        "host": "bandwidth.host",
-        "peer": "bandwidth.peer",
-        "collective": "collectives.",
-    }
     for name, floor in seen.target.expect.bandwidth:
-        if floor and seen.target.hardware:
+        if floor and not seen.target.hardware:
+            yield skipped(f"bandwidth.expect[{name}]", "hardware: false leaves the machine out")
+        elif floor:
             planned = {**seen.transcript.planned, **seen.results}
-            checks = [seen.result(id) for id in planned if id.startswith(measured_by[name])]
+            checks = [seen.result(id) for id in planned if id.startswith(MEASURED_BY[name])]
             # One that failed or was blocked has a cause of its own.
             gave_way = any(result.get("status") not in ("passed", "skipped") for result in checks)
             if not gave_way and not any("floor" in result.get("metrics", {}) for result in checks):

@@ -1,5 +1,6 @@
 """The Docker engine. No call to it can outlast a signal or the target's patience."""
 
+import errno
 import os
 import time
 from collections.abc import Callable
@@ -51,6 +52,8 @@ class Engine:
         except APIError:
             raise
         except (DockerException, OSError) as error:
+            if words(error) == os.strerror(errno.EMFILE):
+                raise OSError(errno.EMFILE, words(error)) from None
             raise self.lost(error) from None
 
     def confirm_alive(self) -> None:

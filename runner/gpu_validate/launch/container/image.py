@@ -12,11 +12,15 @@ from gpu_validate.launch.order import Order
 from gpu_validate.launch.transcript import ObstacleError, TestedImage
 from gpu_validate_suites.agent import secrets
 
+_DOCKERS_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 
 class Image(NamedTuple):
     identity: TestedImage
     entrypoint: list[str]
     secrets: dict[str, str]  # the name of each value that its variables and its command hold
+    workdir: str
+    search_path: list[str]
 
 
 def obtain(order: Order, engine: Engine) -> Image:
@@ -27,6 +31,8 @@ def obtain(order: Order, engine: Engine) -> Image:
     else:
         name = target.image or ""
         found = None if target.pull == "always" else _inspect(engine, name)
+        if found and target.pull == "missing":
+            order.stage(f"using the local copy of {name}; `--pull always` asks the registry")
         if not found and target.pull != "never":
             pull(order, engine, name)
             found = _inspect(engine, name)
@@ -38,7 +44,8 @@ def obtain(order: Order, engine: Engine) -> Image:
     entrypoint = config.get("Entrypoint") or []
     variables = dict(each.partition("=")[::2] for each in config.get("Env") or ())
     hidden = secrets.in_arguments([*entrypoint, *(config.get("Cmd") or ())]) | secrets.in_variables(variables)
-    return Image(identity, entrypoint, hidden)
+    workdir = target.docker.workdir or config.get("WorkingDir") or "/"
+    return Image(identity, entrypoint, hidden, workdir, variables.get("PATH", _DOCKERS_PATH).split(":"))
 
 
 def _inspect(engine: Engine, name: str) -> dict[str, Any] | None:

@@ -1,13 +1,15 @@
 """One container, from its creation to its removal."""
 
 import contextlib
+import io
 import re
 import secrets
 import socket
 import struct
 import sys
+import tarfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -23,6 +25,7 @@ from gpu_validate.launch.transcript import ObstacleError
 from gpu_validate.launch.waiting import any_done, in_background
 
 REMOVAL_PATIENCE = 10.0
+LARGEST_SCRIPT = 1 << 17
 CLOCK_SKEW = 3600  # between runners that share an engine
 
 _ABOUT_DEVICES = re.compile(
@@ -59,12 +62,20 @@ class Container:
                 stream.close()
         self._guard.dismiss()
 
-    def start(self, image: str, entrypoint: str | None, command: Sequence[str], given: devices.Grant) -> None:
-        """An entrypoint of None is the image's own, and "" is none."""
+    def start(
+        self,
+        image: str,
+        entrypoint: str | None,
+        command: Sequence[str],
+        given: devices.Grant,
+        before_start: Callable[[], None],
+    ) -> None:
+        """An entrypoint of None is the image's own, and "" is none. `before_start` may read its files."""
         engine, api = self._engine, self._engine.api
         try:
             config = self._config(image, entrypoint, command, given)
             id = engine.ask(api.create_container_from_config, config, self._name)["Id"]
+            before_start()
             # Once it has removed itself, only its events can tell how it ended.
             self._events = engine.ask(api.events, filters={"container": id}, decode=True)
             self._gone = in_background(self._follow_events)
@@ -77,6 +88,23 @@ class Container:
             if _ABOUT_DEVICES.search(said):
                 raise devices.refused(f"the engine refused a device: {said}", said, engine) from None
             raise ObstacleError("start-refused", "the engine refused to start the container", said) from None
+
+    def read_script(self, path: str, links: int = 3) -> str | None:
+        """None for what is absent, large or no text."""
+        try:
+            chunks, status = self._engine.ask(self._engine.api.get_archive, self._name, path)
+        except DockerException:
+            return None
+        with contextlib.closing(chunks):
+            if status.get("linkTarget") and links:
+                return self.read_script(status["linkTarget"], links - 1)
+            if status["size"] > LARGEST_SCRIPT or status["mode"] >> 24:  # Go's bits for what is no plain file
+                return None
+            archive = self._engine.ask(b"".join, chunks)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as opened:
+            file = opened.extractfile(opened.getmembers()[0])
+            content = file.read() if file else b""
+        return None if b"\0" in content else content.decode(errors="replace")
 
     def _config(
         self, image: str, entrypoint: str | None, command: Sequence[str], given: devices.Grant

@@ -9,12 +9,13 @@ from functools import partial
 from gpu_validate.launch import interpreters
 from gpu_validate.launch.container import devices, leftovers, trial
 from gpu_validate.launch.container.engine import Engine
+from gpu_validate.launch.container.entrypoint import Reading, read_entrypoint
 from gpu_validate.launch.container.image import Image, obtain
 from gpu_validate.launch.container.instance import Container
 from gpu_validate.launch.conversation import converse
 from gpu_validate.launch.listener import Listener
 from gpu_validate.launch.order import Order
-from gpu_validate.launch.transcript import ObstacleError, Transcript
+from gpu_validate.launch.transcript import Obstacle, ObstacleError, Transcript
 from gpu_validate.launch.waiting import in_background
 from gpu_validate_suites.agent import handover, secrets
 
@@ -31,53 +32,95 @@ def run(order: Order) -> list[Transcript]:
         engine.ask(swept.result)
         with order.taking_turn():
             order.stage(f"running in {image.identity.name}")
-            transcript = _past_entrypoint(order, engine, image, given)
+            transcript = _Starts(order, engine, image, given).transcript()
     except ObstacleError as error:
         transcript = error.transcript(order.target.name)
     transcript.image, transcript.secrets = image.identity, image.secrets
     return [transcript]
 
 
-def _past_entrypoint(order: Order, engine: Engine, image: Image, given: devices.Grant) -> Transcript:
-    """Keep the image's entrypoint if it hands over, since it often sets variables that frameworks need."""
+class _Starts:
+    """The containers of one target. The image's entrypoint is kept if it hands over, since it often sets
+    variables that the frameworks need."""
 
-    def start(entrypoint: str | None) -> Transcript:
-        return interpreters.try_each(order, partial(_attempt, order, engine, image, given, entrypoint))
+    def __init__(self, order: Order, engine: Engine, image: Image, given: devices.Grant) -> None:
+        self._order, self._engine, self._image, self._given = order, engine, image, given
+        self._reading: Reading | None = None  # of the image's entrypoint
 
-    def first_on_trial(python: str) -> Transcript:
-        assert on_trial
-        attempt = partial(_attempt, on_trial, engine, image, devices.grant(on_trial.target, engine), None)
+    def transcript(self) -> Transcript:
+        order, image = self._order, self._image
+        chosen = order.target.docker.entrypoint
+        if chosen is not None or not image.entrypoint:
+            return interpreters.try_each(order, partial(self._attempt, order, chosen))
+        trusted = order.target.docker.trust_entrypoint
+        on_trial = None if trusted else trial.confined(order, local_engine=self._engine.is_local)
+        attempt = partial(self._first_on_trial, on_trial) if on_trial else partial(self._attempt, order, None)
+        kept = interpreters.try_each(order, attempt)
+        if kept.obstacle:
+            kept.obstacle = kept.obstacle._replace(
+                output=_without_arguments(kept.obstacle.output, image.entrypoint)
+            )
+        if not (kept.obstacle and kept.ended_by("never-connected", "python-missing")) or kept.out_of_memory:
+            return kept
+        program = posixpath.basename(image.entrypoint[0].partition(" ")[0])
+        program += ", with read-only volumes and no network" if on_trial else ""
+        if self._reading and self._reading.prepares_the_job:
+            # Every job in this image passes through it, so a run without it would prove nothing.
+            if kept.ended_by("never-connected"):
+                message = f"the image's entrypoint did not hand over ({program}): {kept.obstacle.message}"
+                kept.obstacle = Obstacle("entrypoint-failed", message, kept.obstacle.output)
+            return kept
+        order.stage("the image's entrypoint did not hand over; starting without it")
+        bypassed = interpreters.try_each(order, partial(self._attempt, order, ""))
+        # A slow entrypoint may be what puts Python on the path.
+        if bypassed.python or (kept.ended_by("never-connected") and bypassed.ended_by("python-missing")):
+            said = [program, kept.obstacle.message, kept.obstacle.output.rpartition("\n")[2]]
+            bypassed.entrypoint_bypassed = ": ".join(filter(None, said))
+        return bypassed
+
+    def _first_on_trial(self, on_trial: Order, python: str) -> Transcript:
         try:
-            shown = attempt(python)
+            shown = self._attempt(on_trial, None, python)
         except ObstacleError as refusal:
             if "read-only file system" not in refusal.obstacle.output:
                 raise
             # The engine must make a mount point inside a volume. It does so for a start with no entrypoint.
-            _attempt(replace(order, trial=True), engine, image, given, "", python)
-            shown = attempt(python)
-        return shown if shown.obstacle else _attempt(order, engine, image, given, None, python)
+            self._attempt(replace(self._order, trial=True), "", python)
+            shown = self._attempt(on_trial, None, python)
+        return shown if shown.obstacle else self._attempt(self._order, None, python)
 
-    docker = order.target.docker
-    chosen = docker.entrypoint
-    unproven = chosen is None and image.entrypoint and not docker.trust_entrypoint
-    on_trial = trial.confined(order, local_engine=engine.is_local) if unproven else None
-    kept = interpreters.try_each(order, first_on_trial) if on_trial else start(chosen)
-    if kept.obstacle and chosen is None:
-        kept.obstacle = kept.obstacle._replace(
-            output=_without_arguments(kept.obstacle.output, image.entrypoint)
-        )
-    in_the_way = kept.ended_by("never-connected", "python-missing") and not kept.out_of_memory
-    if not (kept.obstacle and in_the_way and chosen is None and image.entrypoint):
-        return kept
-    order.stage("the image's entrypoint did not hand over; starting without it")
-    bypassed = start("")
-    # A slow entrypoint may be what puts Python on the path.
-    if bypassed.python or (kept.ended_by("never-connected") and bypassed.ended_by("python-missing")):
-        program = posixpath.basename(image.entrypoint[0].partition(" ")[0])
-        program += ", with read-only volumes and no network" if on_trial else ""
-        said = [program, kept.obstacle.message, kept.obstacle.output.rpartition("\n")[2]]
-        bypassed.entrypoint_bypassed = ": ".join(filter(None, said))
-    return bypassed
+    def _attempt(self, order: Order, entrypoint: str | None, python: str) -> Transcript:
+        engine, image = self._engine, self._image
+        given = devices.grant(order.target, engine) if order.trial else self._given
+        listener = Listener(order.target.name, order.watcher)
+        with Container(order, engine) as container:
+
+            def read_files() -> None:
+                if entrypoint is None and image.entrypoint and not self._reading:
+                    self._reading = read_entrypoint(image, container.read_script)
+
+            container.start(
+                image.identity.id, entrypoint, [python, "-c", handover.program()], given, read_files
+            )
+            cutoff = converse(order, container, listener, self._hello_timeout(entrypoint))
+        ended = "ended" if container.code is None else f"exited with code {container.code}"
+        transcript = listener.conclude(cutoff, f"the container {ended}")
+        transcript.out_of_memory = container.out_of_memory
+        if not cutoff and listener.lacks(python, container.code):
+            transcript.obstacle = interpreters.missing(order, listener.output)
+        elif not listener.finished.done() and cutoff != "stopped":
+            try:
+                engine.confirm_alive()
+            except ObstacleError as error:
+                transcript.obstacle = error.obstacle
+        return transcript
+
+    def _hello_timeout(self, entrypoint: str | None) -> float:
+        """Only what shows no sign of running its arguments is given up on early."""
+        brief, patience = self._order.target.docker.hello_timeout, self._order.patience
+        if entrypoint is None and self._reading and not self._reading.may_hand_over:
+            return brief
+        return max(brief, patience)
 
 
 def _without_arguments(output: str, entrypoint: list[str]) -> str:
@@ -89,26 +132,3 @@ def _without_arguments(output: str, entrypoint: list[str]) -> str:
     for part in secrets.random_parts(re.sub(r"[^\w+=-]", " ", output)):  # such as a token that it has fetched
         output = output.replace(part, "<secret>")
     return output
-
-
-def _attempt(
-    order: Order, engine: Engine, image: Image, given: devices.Grant, entrypoint: str | None, python: str
-) -> Transcript:
-    target = order.target
-    listener = Listener(target.name, order.watcher)
-    has_entrypoint = image.entrypoint if entrypoint is None else entrypoint
-    with Container(order, engine) as container:
-        container.start(image.identity.id, entrypoint, [python, "-c", handover.program()], given)
-        hello_timeout = target.docker.hello_timeout if has_entrypoint else order.patience
-        cutoff = converse(order, container, listener, hello_timeout)
-    ended = "ended" if container.code is None else f"exited with code {container.code}"
-    transcript = listener.conclude(cutoff, f"the container {ended}")
-    transcript.out_of_memory = container.out_of_memory
-    if not cutoff and listener.lacks(python, container.code):
-        transcript.obstacle = interpreters.missing(order, listener.output)
-    elif not listener.finished.done() and cutoff != "stopped":
-        try:
-            engine.confirm_alive()
-        except ObstacleError as error:
-            transcript.obstacle = error.obstacle
-    return transcript

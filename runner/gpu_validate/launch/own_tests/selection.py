@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpu_validate.launch.own_tests import keys, project
 from gpu_validate.matrix.model import Pytest
+from gpu_validate_suites.agent.scratch import TEST_FILE, TEST_FOLDER
 
 MAX_BYTES = 32 << 20  # every process in the target holds the bundle in memory
 MAX_ENTRIES = 100_000
@@ -15,8 +16,6 @@ MAX_LINKED_FOLDERS = 2_000
 
 _LEFT_OUT = re.compile(r"\..*|__pycache__|node_modules|gpu-validate-results|.*\.(egg-info|py[co])")
 _ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
-_TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
-_TEST_FOLDER = re.compile(r"(.*[_-])?test(s|ing)?([_-].*)?")
 _LIST_LESS = "list only what they need in `pytest.paths` and `pytest.data`"
 
 
@@ -90,12 +89,12 @@ class Selection:
             if folder == self.root or project.is_top(folder):
                 break
             inside.append(folder)
-        while inside and not _TEST_FOLDER.fullmatch(inside[-1].name):
+        while inside and not TEST_FOLDER.fullmatch(inside[-1].name):
             inside.pop()
         return inside
 
     def _holds_no_test(self, entry: Path) -> bool:
-        return not any(_TEST_FILE.fullmatch(path.name) for path in self._walk(entry, survey=True))
+        return not any(TEST_FILE.fullmatch(path.name) for path in self._walk(entry, survey=True))
 
     def _walk(self, entry: Path, *, survey: bool = False) -> Iterator[Path]:
         """Passes over sockets, pipes, links to nothing and links in circles. A survey looks only at names."""
@@ -159,7 +158,7 @@ class Selection:
     def _steers_pytest(self, file: Path) -> bool:
         return (
             file.name == "conftest.py"
-            or bool(_TEST_FILE.fullmatch(file.name))
+            or bool(TEST_FILE.fullmatch(file.name))
             or project.configures_pytest(file)
         )
 
@@ -169,7 +168,7 @@ class Selection:
             return False
         for _, _, names in os.walk(folder):
             self._entries += len(names) + 1
-            if any(map(_TEST_FILE.fullmatch, names)):
+            if any(map(TEST_FILE.fullmatch, names)):
                 return True
             if self._entries > MAX_ENTRIES:
                 break

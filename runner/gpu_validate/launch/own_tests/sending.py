@@ -5,10 +5,13 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError
 from pathlib import Path
 
 from gpu_validate.errors import UsageError
-from gpu_validate.launch.own_tests import project
+from gpu_validate.launch.own_tests import project, spare
 from gpu_validate.launch.own_tests.selection import Selection, Unsendable
 from gpu_validate.matrix.model import Target
 from gpu_validate_suites.agent.scratch import PROJECT, SPARE_PYTEST
@@ -46,10 +49,22 @@ def added_to(bundle: bytes, target: Target, selection: Selection | None) -> byte
         return bundle
     buffer = io.BytesIO(bundle)
     with zipfile.ZipFile(buffer, "a", strict_timestamps=False) as archive:
-        archive.write(Path(__file__).parent.with_name("pytest.zip"), SPARE_PYTEST)
+        for oldest_python, packed in _spare_pytests().items():
+            archive.writestr(f"{SPARE_PYTEST}/{oldest_python}", packed)
         for name, file in selection.files.items() if selection else ():
             archive.write(file, f"{PROJECT}/{name}")
     return buffer.getvalue()
+
+
+@cache
+def _spare_pytests() -> dict[int, bytes]:
+    """By the oldest Python 3 that runs each: the one in our wheel, and the runner's own if it is newer."""
+    found = {8: Path(__file__).parent.with_name("pytest.zip").read_bytes()}
+    names = ("pluggy", "iniconfig", "packaging", "pygments")  # Python 3.10 takes the rest from the old one
+    with suppress(PackageNotFoundError):
+        if spare.oldest_python(()) > 8:
+            found[spare.oldest_python(names)] = spare.pack(names)
+    return found
 
 
 def missed(selection: Selection, results: Mapping[str, Result]) -> dict[str, str]:

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from gpu_validate.launch.command import Command
+from gpu_validate.launch.command import CannotStart, Command
 from gpu_validate.launch.order import Order
 from gpu_validate.launch.transcript import ObstacleError
 from gpu_validate.matrix import hostlist
@@ -76,8 +76,8 @@ def start(*arguments: str) -> Command:
         return Command(
             arguments, without=("SINFO_PARTITION", "SINFO_FORMAT", "SLURM_STDOUTMODE", "SLURM_STDERRMODE")
         )
-    except OSError as error:
-        message = f"cannot start {arguments[0]}: {error.strerror}; run this where Slurm's commands are"
+    except CannotStart as error:
+        message = f"cannot start {arguments[0]}: {error}; run this where Slurm's commands are"
         raise ObstacleError("start-refused", message) from None
 
 

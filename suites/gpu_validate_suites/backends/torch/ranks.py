@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 from gpu_validate_suites.backends.base import Tensor
-from gpu_validate_suites.outcomes import Skip
+from gpu_validate_suites.outcomes import RaisedElsewhere, Skip
 
 GPU_ELEMENTS = 64 << 20  # 256 MiB: large enough for the links, not the latency, to set the rate
 CPU_ELEMENTS = 1 << 20
@@ -54,7 +54,7 @@ def _run(devices: tuple[str, ...]) -> Sequence[RankOutcomes] | Exception:
                 _rank, (len(devices), library, f"{folder}/store", results), len(devices)
             )
         except Exception as error:
-            return error
+            return RaisedElsewhere(str(error)) if "Traceback (most recent" in str(error) else error
     return [outcomes for _, outcomes in sorted(results.get() for _ in devices)]
 
 

@@ -1,14 +1,18 @@
 """What a target has lost since an earlier report, and what else has changed."""
 
-from collections.abc import Collection, Iterator
+import math
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from gpu_validate.judge.gating.pairing import TOLERATED_SLOWDOWN, archs_of, facts_of
 from gpu_validate.judge.inspections.results import failed, passed
-from gpu_validate.report.model import Check, Report, TargetReport
+from gpu_validate.report import words
+from gpu_validate.report.model import Check, Gpu, TargetReport
 from gpu_validate_suites.levels import FRAMEWORKS
 from gpu_validate_suites.messages import Result
 
-TOLERATED_SLOWDOWN = 0.10
+EMPTY = "has no passed check"
+SAME_MEMORY = 0.10  # ECC and the driver's release move it by less
 
 
 class Regression(NamedTuple):
@@ -16,48 +20,50 @@ class Regression(NamedTuple):
     subject: str
     message: str
 
-
-def counterpart(earlier: Report, name: str, *, alone: bool) -> TargetReport | None:
-    """Two lone targets are compared whatever their names, for one that is named after its image changes."""
-    if alone and len(earlier.targets) == 1:
-        return earlier.targets[0]
-    return next((target for target in earlier.targets if target.name == name), None)
+    @property
+    def id(self) -> str:
+        return f"baseline.{self.kind}[{self.subject}]"
 
 
-def slowest_acceptable_rates(earlier: Report, name: str, *, alone: bool) -> dict[str, float]:
-    """By check. One request goes to all nodes of a Slurm target, so the fastest of them sets the mark."""
-    targets = [
-        counterpart(earlier, name, alone=alone),
-        *(each for each in earlier.targets if each.group == name),
-    ]
-    rated = (check for target in targets if target for check in target.checks if "rate" in check.metrics)
-    slowest_first = sorted(rated, key=lambda check: check.metrics["rate"].value)
-    return {check.id: check.metrics["rate"].value * (1 - TOLERATED_SLOWDOWN) for check in slowest_first}
+def weakness(old: TargetReport) -> str | None:
+    """Why a comparison with this target would miss what was lost."""
+    if not any(check.status == "passed" for check in old.checks):
+        return EMPTY
+    if old.verdict == "incomplete" or any(check.status == "blocked" for check in old.checks):
+        return "did not run all its checks"
+    if any(check.suite == "baseline" and check.status == "failed" for check in old.checks):
+        return "had itself lost something since its baseline"
+    return None
 
 
-def gone(earlier: Report, names: Collection[str]) -> list[TargetReport]:
-    """The targets that passed, and have no counterpart now. Which nodes Slurm hands out may vary."""
-    if len(earlier.targets) == len(names) == 1:
-        return []
-    return [
-        each
-        for each in earlier.targets
-        if each.verdict == "passed" and each.name not in names and not each.group
-    ]
+def changed_gpus(old: TargetReport, new: TargetReport) -> str | None:
+    """`1 x H100 -> 1 x T4`, if a GPU is of another model now, or has another amount of memory."""
+    earlier = {gpu.name: gpu for gpu in old.gpus}
+    if any(gpu.name in earlier and not _is_alike(earlier[gpu.name], gpu) for gpu in new.gpus):
+        return " -> ".join(", ".join(words.gpus(target)) for target in (old, new))
+    return None
+
+
+def _is_alike(old: Gpu, new: Gpu) -> bool:
+    sizes = (old.memory or new.memory or 0, new.memory or old.memory or 0)
+    return old.model == new.model and math.isclose(*sizes, rel_tol=SAME_MEMORY)
 
 
 def regressions(old: TargetReport, new: TargetReport) -> Iterator[Regression]:
     lost_devices = [device for device in old.devices if device not in new.devices]
     lost_frameworks = [name for name in FRAMEWORKS if name in old.facts and name not in new.facts]
-    for device in lost_devices:
+    # A check that did not pass already accounts for the loss of its device or framework.
+    red = [check for check in new.checks if check.status not in ("passed", "skipped")]
+    explained = {check.backend for check in red} | {check.device for check in red}
+    for device in (each for each in lost_devices if each not in explained):
         yield Regression("device", device, f"{device} computed, and no longer does")
-    for name in lost_frameworks:
+    for name in (each for each in lost_frameworks if each not in explained):
         yield Regression("framework", name, f"{name} worked, and no longer does")
-    for name in FRAMEWORKS:
-        kept = new.facts.get(name, {}).get("archs", ())
-        for arch in old.facts.get(name, {}).get("archs", ()) if name in new.facts else ():
-            if arch not in kept:
+    for name in (each for each in FRAMEWORKS if each in new.facts):
+        for arch in archs_of(old, name):
+            if arch not in archs_of(new, name):
                 yield Regression("arch", f"{name},{arch}", f"{name} had code for {arch}, and no longer has")
+
     now = {check.id: check for check in new.checks}
     for before in old.checks:
         after = now.get(before.id)
@@ -84,20 +90,19 @@ def changed_versions(old: TargetReport, new: TargetReport) -> Iterator[tuple[str
 
 def inspect(old: TargetReport, new: TargetReport) -> Iterator[Result]:
     """The regressions as checks. What is red already has a cause of its own, which this would only repeat."""
-    red = [check for check in new.checks if check.status in ("failed", "error", "blocked")]
-    explained = {check.backend for check in red} | {check.device for check in red}
-    found = [each for each in regressions(old, new) if each.kind != "red" and each.subject not in explained]
-    for kind, subject, message in found:
-        yield failed(f"baseline.{kind}[{subject}]", "too-slow" if kind == "rate" else "regression", message)
-    if not found and not red:
-        yield passed("baseline.compared", f"nothing was lost since {old.name}")
+    found = [each for each in regressions(old, new) if each.kind != "red"]
+    for each in found:
+        yield failed(each.id, "too-slow" if each.kind == "rate" else "regression", each.message)
+    if not found and all(check.status in ("passed", "skipped") for check in new.checks) and not weakness(old):
+        others = ", but the GPUs differ" if changed_gpus(old, new) else ""
+        yield passed("baseline.compared", f"no check of {old.name} was lost{others}")
 
 
 def _slowdown(old: TargetReport, before: Check, new: TargetReport, after: Check) -> str | None:
     then, now = before.metrics.get("rate"), after.metrics.get("rate")
-    if not (then and now and after.status == "passed" and _models(old, before) == _models(new, after)):
+    if not (then and now and after.status == "passed" and _on_the_same_gpus(old, new, after.device)):
         return None
-    if now.value >= then.value * (1 - TOLERATED_SLOWDOWN):
+    if then.value <= 0 or now.value >= then.value * (1 - TOLERATED_SLOWDOWN):
         return None
     return (
         f"{after.id} fell by {1 - now.value / then.value:.0%}, from {then.value:.4g} to {now.value:.4g} "
@@ -105,16 +110,17 @@ def _slowdown(old: TargetReport, before: Check, new: TargetReport, after: Check)
     )
 
 
-def _models(target: TargetReport, check: Check) -> list[str]:
-    return [gpu.model for gpu in target.gpus if check.device in (gpu.name, None)]
+def _on_the_same_gpus(old: TargetReport, new: TargetReport, device: str | None) -> bool:
+    then, now = ([gpu for gpu in target.gpus if device in (gpu.name, None)] for target in (old, new))
+    return len(then) == len(now) and all(map(_is_alike, then, now))
 
 
 def _versions(target: TargetReport) -> dict[str, str]:
-    system = target.facts.get("system", {})
+    system = facts_of(target, "system")
     described = {key: system[key] for key in ("os", "kernel", "libc") if key in system}
     packages = {
         name: version
-        for name, version in target.facts.get("packages", {}).items()
+        for name, version in facts_of(target, "packages").items()
         if not name.startswith("tensorflow")
     }
     return (

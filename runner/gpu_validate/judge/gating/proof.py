@@ -1,0 +1,154 @@
+"""What a target declares, and no check has answered. A pass, a waiver and a merge each need this to be empty.
+
+A check that ran and failed is an answer. One that was blocked, lost or never planned is not.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpu_validate.judge.inspections import coverage
+from gpu_validate.judge.inspections.native import NEEDED_BY
+from gpu_validate.judge.situation import Situation
+from gpu_validate_suites.agent.scratch import IN_SETUP, SESSION
+from gpu_validate_suites.levels import FIRST_COMPUTATION
+from gpu_validate_suites.messages import Result
+
+_MOST_GPUS = 1024
+_FAILED = ("failed", "error")
+_JUDGED_ELSEWHERE = ("versions", "devices", "pytest")  # by the computation, and by the tests
+_ON_GPUS = ("health", *NEEDED_BY)
+_LOWER_LAYERS = tuple(f"devices.layers[{layer}]" for layer in ("pci", "driver", "nvml", "kfd"))
+_STOPS_A_BACKEND = ("versions.import[", "devices.list[", f"{FIRST_COMPUTATION}[")
+_COULD_NOT_TELL = ("versions.worker[", "bandwidth.expect[", coverage.WITHHELD)
+
+
+class Gap(NamedTuple):
+    message: str
+    fix: str | None = None
+    lost: bool = False  # the answer never arrived, as opposed to there being nothing to give one
+
+
+def gaps(seen: Situation) -> list[Gap]:
+    """The most basic first."""
+    claims = (_computation, _frameworks, _gpus, _results, _imports, _suites, _own_tests)
+    return [gap for claim in claims for gap in claim(seen)]
+
+
+def _status(seen: Situation, id: str) -> str | None:
+    return seen.result(id).get("status")
+
+
+def _computation(seen: Situation) -> Iterator[Gap]:
+    """Each device gave a verified result. In an image a framework did, since good GPUs say nothing of it."""
+    target, computed = seen.target, coverage.exercised(seen)
+    if target.frameworks == () and target.accelerator == "cpu":
+        # There is nothing to compute with, by the target's own choice, so what it declares must carry it.
+        if not (target.expect.packages or target.expect.imports or target.pytest):
+            yield Gap("nothing computed on the cpu accelerator")
+        return
+    wanted = [gpu["name"] for gpu in seen.gpus] if seen.uses_hardware else ["cpu"]
+    missing = [name for name in wanted if name not in computed]
+    needs_framework = target.frameworks is None and bool(target.image or target.build)
+    if coverage.lacks_framework(seen) and (needs_framework or missing or not wanted):
+        beside = "" if seen.gpus else ", and no GPU was exercised"
+        yield Gap(f"neither torch nor TensorFlow is installed{beside}")
+    elif missing or not wanted:
+        where = ", ".join(missing) if seen.gpus else f"the {seen.accelerator} accelerator"
+        yield Gap(f"nothing computed on {where}")
+    elif needs_framework and not any(_computes(seen, name, "cpu") for name in seen.frameworks):
+        yield Gap("no framework of the image computed")
+
+
+def _computes(seen: Situation, framework: str, device: str) -> bool:
+    return _status(seen, f"{FIRST_COMPUTATION}[{framework},{device}]") == "passed"
+
+
+def _frameworks(seen: Situation) -> Iterator[Gap]:
+    for name in seen.target.frameworks or ():
+        listed = seen.frameworks[name].get("devices", ()) if name in seen.frameworks else ()
+        devices = [gpu["name"] for gpu in listed] if seen.uses_hardware else ["cpu"]
+        if not devices or _status(seen, f"devices.layers[{name}]") in _FAILED:
+            yield Gap(f"{name} did not reach every {seen.accelerator} device")
+        elif missing := [device for device in devices if not _computes(seen, name, device)]:
+            yield Gap(f"{name} did not compute on {', '.join(missing)}")
+
+
+def _gpus(seen: Situation) -> Iterator[Gap]:
+    """A GPU that is expected, or that a lower layer shows, and that cannot be used has computed nothing."""
+    wanted, usable = seen.target.expect.gpus, len(seen.gpus)
+    unmet = wanted and seen.target.hardware and not wanted.met_by(usable)
+    if wanted and unmet and any(map(wanted.met_by, range(usable, _MOST_GPUS))):
+        yield Gap(f"{wanted} GPUs are expected, and only {usable} could compute")
+    for id in _LOWER_LAYERS:
+        if _status(seen, id) in _FAILED:
+            yield Gap(f"not every GPU could compute: {seen.result(id).get('message')}")
+
+
+def _results(seen: Situation) -> Iterator[Gap]:
+    """Every check that was announced has a result, or stands behind a failure that stopped it."""
+    failures = [each for each in seen.results.values() if each.get("status") in _FAILED]
+    stopped = {
+        each["backend"]
+        for each in failures
+        if each["backend"] and (each["status"] == "error" or each["id"].startswith(_STOPS_A_BACKEND))
+    }
+    for id, check in {**seen.transcript.running, **seen.transcript.planned, **seen.results}.items():
+        if _status(seen, id):
+            continue
+        import_failed = _status(seen, id.replace("versions.package[", "versions.import[")) in _FAILED
+        if check["suite"] == "pytest" or not (import_failed or check["backend"] in stopped):
+            yield Gap(f"{id} gave no result", lost=True)
+    for failure in failures:
+        if failure["id"].startswith(_COULD_NOT_TELL) or failure.get("kind") == "undetermined":
+            yield Gap(f"{failure['id']}: {failure.get('message')}")
+
+
+def _imports(seen: Situation) -> Iterator[Gap]:
+    for name in seen.target.expect.imports:
+        if _status(seen, f"versions.module[{name}]") not in ("passed", *_FAILED):
+            yield Gap(f"{name} was not imported", lost=True)
+
+
+def _suites(seen: Situation) -> Iterator[Gap]:
+    """A level's suite may be skipped. One that is named must run, unless the target itself rules it out."""
+    target = seen.target
+    results: dict[str, list[Result]] = {suite: [] for suite in target.selected_suites}
+    for result in seen.results.values():
+        results.get(result["suite"], []).append(result)
+    idle = [suite for suite in results if suite not in _JUDGED_ELSEWHERE and not _ran(results[suite])]
+    named = set(target.suites or ())
+    for suite in idle:
+        if not results[suite] or any(each.get("status") != "skipped" for each in results[suite]):
+            yield Gap(f"the suite {suite} did not run", lost=True)
+        elif suite in named and (named <= set(idle) or not _is_ruled_out(seen, suite)):
+            yield Gap(
+                f"the suite {suite} ran nothing: {results[suite][0].get('message')}",
+                f"Give the target what the suite needs, or take {suite} out of `suites` (--suite).",
+            )
+
+
+def _ran(results: list[Result]) -> bool:
+    return any(
+        each.get("status") in ("passed", *_FAILED) and each["id"] != f"{each['suite']}.all"
+        for each in results
+    )
+
+
+def _is_ruled_out(seen: Situation, suite: str) -> bool:
+    if suite in _ON_GPUS:
+        return not (seen.target.hardware and seen.wants_gpu_build)
+    return seen.target.frameworks == () and not seen.uses_hardware
+
+
+def _own_tests(seen: Situation) -> Iterator[Gap]:
+    if not seen.target.pytest:
+        return
+    results = [each for each in seen.results.values() if each["suite"] == "pytest" and each["id"] != SESSION]
+    tests = [
+        each for each in results if "::" in each["id"] and not each.get("detail", "").startswith(IN_SETUP)
+    ]
+    if not _ran(tests):
+        yield Gap("none of your own tests ran", lost=True)
+    for each in results:
+        if "::" not in each["id"] and each.get("status") in _FAILED:
+            yield Gap(f"the tests of {each['id'].removeprefix('pytest.')} were not collected")

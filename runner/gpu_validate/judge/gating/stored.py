@@ -1,0 +1,200 @@
+"""A stored report proves only what it holds. With a matrix, it must hold all that is declared today."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import cast
+
+from gpu_validate.judge.causes import gating, launch
+from gpu_validate.judge.gating import proof, waivers
+from gpu_validate.judge.gating.pairing import facts_of
+from gpu_validate.judge.inspections import builds, coverage, expectations, packages, support
+from gpu_validate.judge.situation import VENDORS, Situation
+from gpu_validate.launch.transcript import Transcript
+from gpu_validate.matrix import hostlist
+from gpu_validate.matrix.model import Matrix, Target, Waiver
+from gpu_validate.report.model import Check, Report, TargetReport, overall
+from gpu_validate_suites.levels import FRAMEWORKS
+from gpu_validate_suites.messages import Result
+
+_MOST_EVIDENCE = 8
+_FULL_BURN = 0.9  # of `duration`
+
+
+def require_proof(report: Report) -> None:
+    """A pass that shows nothing, as an edited file may claim, becomes incomplete."""
+    for target in (each for each in report.targets if each.verdict == "passed" and not each.is_gone):
+        seen = {check.status for check in target.checks}
+        if not seen & {"passed", "waived"}:
+            _differs(target, "it has no passed check")
+        elif "waived" in seen and not any(waiver.state == "used" for waiver in target.waivers):
+            _differs(target, "it has a waived check, and no waiver")
+        elif target.hardware and target.accelerator != "cpu" and not target.exercised_gpus:
+            _differs(target, f"no {target.accelerator} device computed")
+    report.verdict = overall([report.verdict, *(each.verdict for each in report.targets)])
+
+
+def _differs(target: TargetReport, first: str, *more: str, source: str | None = None) -> None:
+    claim = f"{source} declares more than this report shows" if source else "this report does not show a pass"
+    target.causes.append(gating.report_differs.cause(f"{claim}: {first}", more[:_MOST_EVIDENCE]))
+    target.verdict = "incomplete"
+
+
+def hold_to(report: Report, matrix: Matrix, source: str, today: date) -> None:
+    """No verdict gets better. `source` names the matrix in messages."""
+    by_target: dict[str, list[TargetReport]] = {}
+    for each in report.targets:
+        by_target.setdefault(each.name if each.is_gone else each.group or each.name, []).append(each)
+        if each.verdict == "passed":
+            _revoke_waivers(each, matrix.waivers, today)
+    for target in matrix.targets:
+        reports = by_target.get(target.name, [])
+        if lack := _lack(target, reports):
+            cause = launch.no_report.cause(f"{source} has this target, and {lack}")
+            report.targets.append(
+                TargetReport(target.name, "incomplete", target.accelerator, target.hardware, causes=[cause])
+            )
+        for each in reports:
+            if each.verdict == "passed" and (unshown := _unshown(_as_run(target, each), each)):
+                _differs(each, *unshown, source=source)
+    report.verdict = overall([report.verdict, *(each.verdict for each in report.targets)])
+
+
+def _lack(target: Target, reports: Sequence[TargetReport]) -> str | None:
+    if not reports:
+        return "no report does"
+    if not target.slurm or "slurm.nodes" in target.undecided or any(not each.group for each in reports):
+        return None
+    wanted, shown = target.slurm.nodes, {each.node for each in reports}
+    if isinstance(wanted, int):
+        return f"only {len(shown)} of its {wanted} nodes have a report" if len(shown) < wanted else None
+    absent = [node for node in hostlist.expand(wanted) if node not in shown]
+    return f"no report has its nodes {hostlist.compress(absent)}" if absent else None
+
+
+def _revoke_waivers(report: TargetReport, current: Sequence[Waiver], today: date) -> None:
+    """A failure stays waived only while the matrix still has that waiver, and it has not expired."""
+    for applied in (each for each in report.waivers if each.state == "used"):
+        same = [
+            each
+            for each in current
+            if (each.cause, each.check) == (applied.cause, applied.check)
+            and waivers.names_target(each, report)
+        ]
+        if not all(waivers.has_expired(each, today) for each in same):
+            continue
+        if same:
+            applied.until = str(same[0].until)
+            waivers.expire(report, applied)
+        else:
+            applied.state = "expired"
+            summary = f"{waivers.name_of(applied)} is no longer in the matrix"
+            report.warnings.append(gating.waiver_expired.cause(summary))
+        checks = [
+            check for check in report.checks if check.status == "waived" and waivers.covers(applied, check)
+        ]
+        for check in checks:
+            check.status = "blocked" if _was_blocked(check) else "failed"
+        failing = {check.cause for check in checks}
+        # A cause that several waivers shared is recorded by the last of them.
+        for cause in (cause for each in report.waivers for cause in each.waived if cause.id in failing):
+            if cause not in report.causes:
+                report.causes.append(cause)
+        report.warnings += [cause for cause in applied.waived if cause.id not in failing]
+        applied.waived = []
+        if checks:
+            report.verdict = "failed"
+
+
+def _was_blocked(check: Check) -> bool:
+    return check.message.startswith("blocked by ")
+
+
+def _as_run(target: Target, report: TargetReport) -> Target:
+    """A merge does not read the environment, so where a key depends on it the report has the last word."""
+    taken = {
+        "accelerator": report.accelerator,
+        "hardware": report.hardware,
+        "frameworks": tuple(name for name in FRAMEWORKS if name in report.facts),
+        "suites": (),
+        "level": "quick",
+        "duration": 0.0,
+    }
+    update: dict[str, object] = {key: value for key, value in taken.items() if key in target.undecided}
+    if "expect.gpu-name" in target.undecided:
+        update["expect"] = target.expect.model_copy(update={"gpu_name": None})
+    return target.model_copy(update=update)
+
+
+def _unshown(target: Target, report: TargetReport) -> list[str]:
+    try:
+        return [*_another_place(target, report)] or [*_other_checks(target, report), *_unmet(target, report)]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return ["its facts are not as a run writes them"]
+
+
+def _another_place(target: Target, report: TargetReport) -> Iterator[str]:
+    kinds = {"gpu": (*VENDORS, "gpu"), "auto": [report.accelerator], "cpu": [report.accelerator]}
+    if report.accelerator not in kinds.get(target.accelerator, [target.accelerator]):
+        yield f"it is of the accelerator {report.accelerator}, not {target.accelerator}"
+    if target.hardware and not report.hardware and target.accelerator != "cpu":
+        yield "it was made with `hardware: false`"
+    if (target.image or target.build) and not report.image:
+        yield "it is of no image"
+    elif target.image and report.image:
+        pattern = ".*".join(map(re.escape, re.split(r"\$\{\{.*?\}\}", target.image)))
+        if not re.fullmatch(pattern, report.image.name):
+            yield f"it is of the image {report.image.name}, not {target.image}"
+    if target.slurm and not report.node:
+        yield "it is of no Slurm node"
+
+
+def _other_checks(target: Target, report: TargetReport) -> Iterator[str]:
+    """What the run enforced by itself, and would not have under other keys."""
+    passed = [check for check in report.checks if check.status == "passed"]
+    for name, floor in target.expect.bandwidth if target.hardware else ():
+        checks = [check for check in report.checks if check.id.startswith(coverage.MEASURED_BY[name])]
+        rates = [
+            each.value for c in checks for key in ("rate", "bus_bandwidth") if (each := c.metrics.get(key))
+        ]
+        excused = any(check.status == "waived" for check in checks)
+        if floor and not excused and not (rates and all(rate >= floor for rate in rates)):
+            yield f"no {name} rate of {floor:g} GB/s was shown"
+    burns = [check.seconds for check in passed if check.suite == "stress"]
+    if "stress" in target.selected_suites and burns and max(burns) < target.duration * _FULL_BURN:
+        yield f"its burn-in took {max(burns):.0f} s, not {target.duration:g}"
+    if target.pytest and "pytest.paths" not in target.undecided:
+        # Reports of the first release list no paths, and their arguments may have deselected a whole one.
+        listed = facts_of(report, "pytest").get("paths")
+        ids = [check.id.removeprefix("pytest.") for check in report.checks if check.suite == "pytest"]
+        shown = {part for each in listed or ids for part in each.partition("::")[0].split("/")}
+        for path in target.pytest.paths if listed or not target.pytest.args else ():
+            if path.name not in shown and path != target.pytest.folder and "." not in shown:
+                yield f"it has no tests from {path.name}"
+
+
+def _unmet(target: Target, report: TargetReport) -> Iterator[str]:
+    """The runner's own checks are made again from the stored facts, under today's keys."""
+    vague = target.accelerator in ("auto", "gpu")
+    facts = {**report.facts, "run": {"accelerator": report.accelerator if vague else target.accelerator}}
+    results = {check.id: _as_result(check) for check in report.checks}
+    seen = Situation(target, Transcript(report.name, facts, results=results))
+    waived = {check.id for check in report.checks if check.status == "waived"}
+    for inspection in (packages, expectations, builds, support):
+        for result in inspection.inspect(seen):
+            # An extra is judged by facts that no report keeps.
+            if result["id"].startswith(packages.EXTRA) and result["id"] in results:
+                continue
+            seen.results[result["id"]] = result
+            if result.get("status") == "failed" and result["id"] not in waived:
+                yield result["message"]
+    yield from (gap.message for gap in proof.gaps(seen))
+
+
+def _as_result(check: Check) -> Result:
+    result = {key: getattr(check, key) for key in ("id", "suite", "backend", "device", "message", "detail")}
+    if check.status == "waived" and not _was_blocked(check):
+        result["status"] = "error"  # which it may have been, and which accounts for what it blocked
+    elif check.status != "waived":
+        result["status"] = check.status
+    return cast(Result, result)

@@ -1,0 +1,34 @@
+"""Before `auto` settles for the CPU: a sandbox may hide /dev and /sys, and still have a driver that works."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+from gpu_validate_suites.agent.worker import Worker
+from gpu_validate_suites.backends.native.facts import NO_DEVICE
+from gpu_validate_suites.backends.native.startup import start
+from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.probes import machine
+
+# What a library says with no kernel driver behind it: not initialised, a stub, too old, the system, unknown.
+_NO_SIGN_OF_A_GPU = (*NO_DEVICE, 3, 34, 35, 304, 999)
+
+
+def run(worker: Worker) -> None:
+    shown = machine.describe()
+    if machine.shown_by_kernel(shown):
+        return  # it was not granted, which the judge reports
+    sys.path += worker.installed_path  # where a ROCm wheel's runtime would be
+    has_amd_graphics = shown["kfd"] or any(gpu["vendor"] == "rocm" for gpu in shown["pci"])
+    for accelerator in ("cuda",) if has_amd_graphics else ("cuda", "rocm"):
+        facts: dict[str, Any] = {}
+        with suppress(Failed):
+            start(accelerator, facts.update)
+        refused = (
+            accelerator == "cuda" and facts.get("init_error", {"code": 100})["code"] not in _NO_SIGN_OF_A_GPU
+        )
+        if facts.get("devices") or refused:
+            worker.publish("run", {"accelerator": accelerator})
+            return
