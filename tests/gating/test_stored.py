@@ -50,10 +50,11 @@ def passed(_passed):
 )
 def test_a_baseline_that_shows_too_little(tmp_path, passed, change):
     passed["targets"][0] |= change
-    result = run_matrix(tmp_path, matrix(it=T), "--baseline", store(tmp_path, passed), "--strict")
+    text = matrix([{"cause": "*"}], it=T)
+    result = run_matrix(tmp_path, text, "--baseline", store(tmp_path, passed), "--strict")
     assert (result.code, result.causes, result.having("passed") & {"baseline.compared"}) == (
         1,
-        ["weak-baseline"],
+        ["weak-baseline", "waiver-unused"],
         set(),
     )
 

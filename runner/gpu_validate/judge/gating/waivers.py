@@ -11,6 +11,9 @@ from gpu_validate.matrix.model import Waiver
 from gpu_validate.matrix.values import closest
 from gpu_validate.report.model import AppliedWaiver, Cause, Check, TargetReport
 
+# Each says that a proof is missing, so no wildcard gives it up.
+_BY_NAME_ONLY = {"regression", "no-baseline", "weak-baseline", "tests-skipped", "waiver-expired"}
+
 
 def apply(
     report: TargetReport,
@@ -44,7 +47,6 @@ def names_target(waiver: Waiver, report: TargetReport) -> bool:
 
 
 def names_regressions(waiver: Waiver) -> bool:
-    """A regression is the loss of a proof, so no wildcard gives it up: only a waiver that says so."""
     return waiver.cause == gating.regression.id or (waiver.check or "").startswith("baseline.")
 
 
@@ -121,8 +123,9 @@ def _matched(
 ) -> tuple[list[Cause], list[Check]]:
     """The causes and warnings that the waiver would remove, and the checks that it would mark."""
     waivable = {id for id, rule in RULES.items() if rule.verdict == "failed"}
-    if not names_regressions(waiver):
-        waivable.remove(gating.regression.id)
+    waivable -= _BY_NAME_ONLY - {waiver.cause}
+    if names_regressions(waiver):
+        waivable.add(gating.regression.id)
     standing = [cause for cause in report.causes + report.warnings if cause.id in waivable]
     red = [check for check in report.checks if check.cause and check.status != "waived"]
     if waiver.cause:
