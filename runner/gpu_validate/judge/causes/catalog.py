@@ -1,4 +1,4 @@
-"""Every rule, root causes first: a rule sees only the failures that those before it left unexplained."""
+"""The rank of every rule, root causes first. A rule sees only the failures that those above it left."""
 
 from gpu_validate.judge.causes import (
     amd,
@@ -24,33 +24,139 @@ from gpu_validate.judge.causes import (
 )
 from gpu_validate.judge.causes.rule import Rule
 
-_GROUPS = (
-    launch,
-    presence,
-    container,
-    permissions,
-    nvidia,
-    hardware,
-    startup,
-    amd,
-    capacity,
-    speed,
-    files,
-    builds,
-    libraries,
-    tensorflow_cuda,
-    architectures,
-    packages,
-    runtime,
-    native,
-    gating,
-    fallback,
-)
-
-SUBJECTS = {
-    (group.__doc__ or "").partition("\n")[0].rstrip("."): [
-        rule for rule in vars(group).values() if isinstance(rule, Rule)
-    ]
-    for group in _GROUPS
+SUBJECTS: dict[str, tuple[Rule, ...]] = {
+    "Starting the target": (
+        launch.engine_unreachable,
+        launch.pull_failed,
+        launch.build_failed,
+        launch.start_refused,
+        launch.python_missing,
+        launch.python_too_old,
+        launch.no_headroom,
+        launch.out_of_memory,
+        launch.no_turn,
+        launch.out_of_resources,
+        launch.never_connected,
+        launch.entrypoint_failed,
+        launch.node_down,
+        launch.interrupted,
+        launch.no_report,
+        launch.internal_error,
+        launch.stream_cut,
+        launch.deadline,
+        launch.file_not_sent,
+    ),
+    "GPUs that are absent, or have no driver": (
+        presence.nouveau_bound,
+        presence.secure_boot_blocks_driver,
+        presence.driver_missing,
+        presence.no_gpu,
+    ),
+    "GPUs that the container, job or user was not given": (
+        container.container_toolkit_missing,
+        container.capabilities_without_compute,
+        container.device_access_lost,
+        container.gpu_not_passed,
+        container.visible_devices,
+    ),
+    "Device nodes that this user may not open": (permissions.kfd_permission, permissions.nvidia_permission),
+    "The NVIDIA driver": (
+        nvidia.empty_driver_library,
+        nvidia.stub_driver_library,
+        nvidia.compat_library_stale,
+        nvidia.driver_library_mismatch,
+        nvidia.compat_unsupported_gpu,
+        nvidia.fabric_manager_down,
+        nvidia.wsl_driver_shadowed,
+    ),
+    "Faulty hardware": (
+        hardware.gpu_lost,
+        hardware.row_remap_failed,
+        hardware.ecc_uncorrectable,
+        hardware.row_remap_pending,
+        hardware.xid_logged,
+        hardware.memory_error,
+        hardware.peer_copy_corrupt,
+    ),
+    "A driver that loads, and offers no GPU to compute on": (
+        startup.driver_too_old,
+        startup.mig_without_instances,
+        startup.uvm_missing,
+        startup.uvm_wedged,
+        startup.driver_finds_no_gpu,
+    ),
+    "AMD GPUs that a build has no code for": (
+        amd.igpu_first,
+        amd.gfx_unsupported,
+        amd.rocblas_kernels_missing,
+    ),
+    "Too few GPUs, the wrong ones, or too little room": (
+        capacity.device_refused,
+        capacity.gpu_busy,
+        capacity.gpu_count,
+        capacity.gpu_model,
+        capacity.shm_too_small,
+        capacity.memlock_too_low,
+    ),
+    "GPUs that are slow": (
+        speed.power_brake,
+        speed.thermal_throttle,
+        speed.pcie_degraded,
+        speed.too_slow,
+        speed.unmeasured,
+    ),
+    "Files that are not what was installed": (files.module_shadowed, files.file_corrupt),
+    "Builds that do not fit the accelerator, or each other": (
+        builds.cpu_only_build,
+        builds.wrong_vendor_build,
+        builds.companion_mismatch,
+    ),
+    "Shared libraries that are missing, or are not the ones that the wheels brought": (
+        libraries.library_shadowed,
+        libraries.mixed_nvidia_wheels,
+        libraries.library_missing,
+        libraries.library_version,
+    ),
+    "TensorFlow without the CUDA files that it looks for": (
+        tensorflow_cuda.tf_gpu_libraries_missing,
+        tensorflow_cuda.tf_libdevice_missing,
+    ),
+    "Builds that have no code for a GPU": (
+        architectures.gpu_newer_than_build,
+        architectures.gpu_older_than_build,
+        architectures.support_undetermined,
+    ),
+    "Python packages that are absent, or at versions that do not fit": (
+        packages.package_missing,
+        packages.numpy_abi,
+        packages.protobuf_mismatch,
+        packages.dependency_conflict,
+        packages.version_mismatch,
+    ),
+    "What goes wrong once code runs": (
+        runtime.cpu_instruction_missing,
+        runtime.import_hang,
+        runtime.flush_to_zero,
+        runtime.no_temporary_folder,
+        runtime.entrypoint_bypassed,
+    ),
+    "What our own kernels need, and do not find": (native.hip_runtime_missing, native.native_unavailable),
+    "Gates: baselines and waivers": (
+        gating.regression,
+        gating.no_baseline,
+        gating.weak_baseline,
+        gating.gpus_changed,
+        gating.report_differs,
+        gating.waiver_unused,
+        gating.waiver_expired,
+        gating.waiver_refused,
+    ),
+    "When nothing more specific explains a failure": (
+        fallback.wrong_result,
+        fallback.test_failed,
+        fallback.tests_skipped,
+        fallback.nothing_to_check,
+        fallback.unknown,
+    ),
 }
 RULES = {rule.id: rule for rules in SUBJECTS.values() for rule in rules}
