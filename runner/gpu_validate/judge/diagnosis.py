@@ -1,5 +1,6 @@
 """Inspect a target's facts, then give every failure to the first rule that explains it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -61,11 +62,24 @@ def diagnose(seen: Situation) -> list[Diagnosed]:
         seen.unexplained = [_no_answer(gap) for gap in proof.gaps(seen)[:1]]
     found = []
     for rule in RULES.values():
-        for finding in rule.find(seen):
+        for finding in _findings(rule, seen):
             found.append(Diagnosed(rule, finding))
             explained = set(finding.explains)
             seen.unexplained = [failure for failure in seen.unexplained if failure not in explained]
     return found
+
+
+def _findings(rule: Rule, seen: Situation) -> Iterable[Finding]:
+    """The user's tests alone convict no machine. They join a fault that something else has shown."""
+    everything = seen.unexplained
+    others = [failure for failure in everything if not failure.is_own_test]
+    if rule.side != "image" and not rule.has_facts_on_tests and len(others) < len(everything):
+        seen.unexplained = others
+        without_tests = list(rule.find(seen))
+        seen.unexplained = everything
+        if not any(finding.explains for finding in without_tests):
+            return without_tests
+    return rule.find(seen)
 
 
 def _no_answer(gap: proof.Gap) -> Failure:

@@ -48,9 +48,13 @@ class Failure:
         )
 
     @property
+    def is_own_test(self) -> bool:
+        return self.id.startswith("pytest.")
+
+    @property
     def subject(self) -> str:
         """What the check was about: `torch` for versions.import[torch]."""
-        if self.id.startswith("pytest."):
+        if self.is_own_test:
             return self.id.removeprefix("pytest.")
         return re.split(r"[,\]]", self.id.partition("[")[2])[0]
 
@@ -69,7 +73,11 @@ class Failure:
     @cached_property
     def text(self) -> str:
         """The error. Earlier output counts only for a process that died, whose last words it is."""
-        return "\n".join([self.message, self.detail, self.output if self.kind == "crash" else ""])
+        if self.is_own_test and self.message.startswith(("AssertionError", "Failed")):
+            return ""  # the words of the test's author
+        # A test's source lines are those too.
+        detail = re.sub(r"(?m)^    .*\n", "", self.detail) if self.is_own_test else self.detail
+        return "\n".join([self.message, detail, self.output if self.kind == "crash" else ""])
 
     @cached_property
     def files(self) -> list[str]:

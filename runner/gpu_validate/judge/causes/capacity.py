@@ -161,6 +161,7 @@ def gpu_model(seen: Situation) -> Iterator[Finding]:
     ),
     tell="`df -h /dev/shm` shows 64M. Tiny batches fit in that, so a quick test passes.",
     signs=_NO_SHM,
+    has_facts_on_tests=True,
 )
 def shm_too_small(seen: Situation) -> Iterator[Finding]:
     """/dev/shm is too small for data loaders and NCCL. A warning at a container's default of 64 MiB, while
@@ -170,7 +171,7 @@ def shm_too_small(seen: Situation) -> Iterator[Finding]:
     starved = [
         each
         for each in seen.failures("exception", "crash", "hang", "failed")
-        if each.search(*_NO_SHM)
+        if (each.search(*_NO_SHM) and (small or not each.is_own_test))
         or (
             small
             and each.id.startswith("dataloader.")
@@ -198,6 +199,7 @@ def shm_too_small(seen: Situation) -> Iterator[Finding]:
     ),
     tell="`ulimit -l` does not print `unlimited`, and /dev/infiniband exists.",
     signs=[_NO_MEMLOCK, r"RLIMIT_MEMLOCK is \d+ bytes"],
+    has_facts_on_tests=True,
 )
 def memlock_too_low(seen: Situation) -> Iterator[Finding]:
     """There is an InfiniBand device, and the limit on locked memory is too low to use it. A warning while

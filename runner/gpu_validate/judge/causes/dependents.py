@@ -103,7 +103,8 @@ def takes_part(failure: Failure, devices: Collection[str]) -> bool:
 
 
 def gpus_of(failure: Failure) -> list[str]:
-    return re.findall(r"\b(?:cuda|rocm):\d+", f"{failure.id} {failure.device} {failure.data.get('device')}")
+    id = "" if failure.is_own_test else failure.id  # a test's parameters are any text
+    return re.findall(r"\b(?:cuda|rocm):\d+", f"{id} {failure.device} {failure.data.get('device')}")
 
 
 def joined(*groups: Iterable[Failure]) -> list[Failure]:

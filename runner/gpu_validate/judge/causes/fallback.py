@@ -81,7 +81,7 @@ def wrong_result(seen: Situation) -> Iterator[Finding]:
 def test_failed(seen: Situation) -> Iterator[Finding]:
     """One of the target's own pytest tests failed, crashed or could not be collected, and no other cause
     explains it."""
-    failures = [each for each in seen.failures() if each.id.startswith("pytest.") and each.kind != "nothing"]
+    failures = [each for each in seen.failures() if each.is_own_test and each.kind != "nothing"]
     if tests := [each for each in failures if each.id != SESSION]:
         lines = [f"{each.subject}: {headline(each)}" for each in tests[:TESTS_NAMED]]
         if len(tests) == 1:
@@ -130,11 +130,12 @@ def tests_skipped(seen: Situation) -> Iterator[Finding]:
     "launch",
     remedy="Install torch or TensorFlow in the target, or name the interpreter that has them with --python.",
     verdict="incomplete",
+    has_facts_on_tests=True,
 )
 def nothing_to_check(seen: Situation) -> Iterator[Finding]:
     """There was nothing to compute with, or no test or named suite to run, so there is no answer."""
     for failure in seen.failures("nothing"):
-        if failure.data.get("fix") or failure.id.startswith("pytest."):
+        if failure.data.get("fix") or failure.is_own_test:
             fix = failure.data.get("fix") or "Check the target's `pytest` paths and args, and why tests skip."
             yield Finding(failure.message, [failure], fix=fix)
         elif seen.target.frameworks == ():

@@ -101,6 +101,7 @@ python_too_old = _obstacle(
     remedy="Validate the image in a container of its own, run when the other job has ended, or raise the "
     "memory limit.",
     verdict="incomplete",
+    has_facts_on_tests=True,
 )
 def no_headroom(seen: Situation) -> Iterator[Finding]:
     """The container, job or machine has so little free memory that going on could kill another job."""
@@ -116,6 +117,7 @@ def no_headroom(seen: Situation) -> Iterator[Finding]:
     remedy="Raise the memory limit of the container or job, or free memory on the host.",
     tell="Exit code 137 is any SIGKILL; `dmesg` or `docker inspect` (OOMKilled) says whether memory was why.",
     signs=[r"OOMKilled\W+true", r"Out of memory: Killed process", r"oom-kill", r"exit code:? 137\b"],
+    has_facts_on_tests=True,
 )
 def out_of_memory(seen: Situation) -> Iterator[Finding]:
     """Host memory, or the target's limit on it, ran out: the kernel killed a process, or was about to."""
@@ -144,6 +146,7 @@ no_turn = _obstacle(
     "launch",
     remedy="Raise that limit (`ulimit -n` or `-u`, or a container's pids), or lower --jobs.",
     verdict="incomplete",
+    has_facts_on_tests=True,
 )
 def out_of_resources(seen: Situation) -> Iterator[Finding]:
     """gpu-validate ran out of file descriptors, threads, processes or temporary space. This says nothing
@@ -194,6 +197,7 @@ internal_error = _obstacle(
     "launch",
     remedy="See what ended the process or the connection, and run again.",
     verdict="incomplete",
+    has_facts_on_tests=True,
 )
 def stream_cut(seen: Situation) -> Iterator[Finding]:
     """The agent's output ended before its last frame, so the results are not all there."""
@@ -211,7 +215,7 @@ def deadline(seen: Situation) -> Iterator[Finding]:
         yield Finding(f"the target did not finish within {seen.target.timeout:g} s", [failure], evidence)
 
 
-@cause("file-not-sent", "launch", remedy="List it in the target's `pytest.data`.")
+@cause("file-not-sent", "launch", remedy="List it in the target's `pytest.data`.", has_facts_on_tests=True)
 def file_not_sent(seen: Situation) -> Iterator[Finding]:
     """One of the target's own tests needs a file that the project has, and that was not sent with it. A
     warning if the test skipped."""

@@ -37,6 +37,8 @@ class Rule:
     tell: str = ""  # what to check, to tell it from its look-alikes
     signs: Sequence[str] = ()  # patterns that suggest it in a pasted log
     verdict: Consequence = "failed"
+    # Whether it has a fact to go by when one of the user's tests fails, whose text may quote any error.
+    has_facts_on_tests: bool = False
     rare: bool = False  # a special case: where a log has only signs that it shares, the others are likelier
 
     def cause(self, summary: str, evidence: Sequence[str] = ()) -> Cause:
@@ -51,11 +53,21 @@ def cause(
     tell: str = "",
     signs: Sequence[str] = (),
     verdict: Consequence = "failed",
+    has_facts_on_tests: bool = False,
     rare: bool = False,
 ) -> Callable[[Finder], Rule]:
     def declare(find: Finder) -> Rule:
         return Rule(
-            id, side, " ".join((find.__doc__ or "").split()), remedy, find, tell, signs, verdict, rare
+            id,
+            side,
+            " ".join((find.__doc__ or "").split()),
+            remedy,
+            find,
+            tell,
+            signs,
+            verdict,
+            has_facts_on_tests,
+            rare,
         )
 
     return declare

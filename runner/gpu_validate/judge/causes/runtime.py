@@ -20,6 +20,7 @@ _HARNESS = ("gpu_validate_suites/", "/importlib/")
     ),
     tell="`grep -c avx /proc/cpuinfo` prints 0.",
     signs=[r"Illegal instruction", r"\bSIGILL\b", _NEEDS_INSTRUCTIONS],
+    has_facts_on_tests=True,
 )
 def cpu_instruction_missing(seen: Situation) -> Iterator[Finding]:
     """A library uses instructions that this CPU, or this virtual machine's model of it, does not have."""
@@ -32,7 +33,8 @@ def cpu_instruction_missing(seen: Situation) -> Iterator[Finding]:
     failures = [
         failure
         for failure in seen.errors()
-        if failure.search(_NEEDS_INSTRUCTIONS) or (lacking and failure.data.get("signal") == "SIGILL")
+        if (failure.search(_NEEDS_INSTRUCTIONS) and (lacking or not failure.is_own_test))
+        or (lacking and failure.data.get("signal") == "SIGILL")
     ]
     if failures:
         names = ", ".join(dict.fromkeys(seen.owner_of(failure) or failure.subject for failure in failures))
@@ -112,6 +114,7 @@ def flush_to_zero(seen: Situation) -> Iterator[Finding]:
     "launch",
     remedy="Mount a writable /tmp (`--tmpfs /tmp`), or set TMPDIR=/dev/shm.",
     signs=[r"No usable temporary directory found"],
+    has_facts_on_tests=True,
 )
 def no_temporary_folder(seen: Situation) -> Iterator[Finding]:
     """No temporary folder is writable, so torch's optimizers raise and its data loaders hang. A warning,
