@@ -68,6 +68,12 @@ def test_a_stub_behind_a_link_is_taken_off_the_path(host):
     assert_cause(run, "stub-driver-library", f"export LD_LIBRARY_PATH={path} ")
 
 
+def test_the_fix_keeps_a_folder_with_a_space_in_its_name(host):
+    stubs = stand_in(host.folder / "stubs", 34)["LD_LIBRARY_PATH"]
+    run = validate(host.add(Machine()), Machine(), env={"LD_LIBRARY_PATH": f"{stubs}:/x/My Libs"})
+    assert_cause(run, "stub-driver-library", "export LD_LIBRARY_PATH='/x/My Libs' ")
+
+
 def test_an_empty_library(container):
     (container.folder / "libcuda.so.1").touch()
     env = {"LD_LIBRARY_PATH": str(container.folder)}

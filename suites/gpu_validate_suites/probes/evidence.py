@@ -41,7 +41,6 @@ class ShadowedModule(TypedDict):
 
 class Evidence(TypedDict, total=False):
     versions: dict[str, str]  # of every distribution
-    loader_entries: dict[str, str]  # what each entry of LD_PRELOAD and LD_LIBRARY_PATH really is
     owners: dict[str, str]  # file to distribution
     suspects: dict[str, Suspect]
     damaged: list[Damage]

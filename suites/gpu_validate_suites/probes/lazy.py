@@ -8,7 +8,7 @@ import re
 import sys
 
 from gpu_validate_suites.outcomes import Failed
-from gpu_validate_suites.probes import elf, packages
+from gpu_validate_suites.probes import elf, loader, packages
 from gpu_validate_suites.probes.loaded import mapped_libraries
 
 # They come with the driver, from the machine, so an image is right to lack them.
@@ -112,7 +112,7 @@ def _search_path(caller: str) -> list[str]:
     _ask(library, _RTLD_DI_SERINFO, answer)
     entries = (ctypes.c_char_p * (2 * size[1])).from_buffer(answer, ctypes.sizeof(size))
     folders = [os.fsdecode(entries[2 * index] or b"") for index in range(size[1])]
-    asked_for = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    asked_for = loader.entries_of("LD_LIBRARY_PATH")
     return [
         each for each in dict.fromkeys(folders) if each in asked_for or not _SYSTEM_FOLDER.fullmatch(each)
     ]

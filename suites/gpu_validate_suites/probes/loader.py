@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 import sys
-from typing import Sequence
+from typing import Mapping, Sequence
 
 VARIABLES = ("LD_PRELOAD", "LD_LIBRARY_PATH")
 
@@ -24,20 +24,17 @@ def dependencies(library: str, also_search: Sequence[str] = ()) -> dict[str, str
     return {name: path or None for name, path in found}
 
 
-def real_entries() -> dict[str, str]:
-    entries = (entry for variable in VARIABLES for entry in split(os.environ.get(variable, "")))
-    return {entry: os.path.realpath(entry) for entry in entries}
-
-
-def split(value: str) -> list[str]:
-    return [entry for entry in re.split(r"[:;]| (?=/|lib)", value) if entry]
+def entries_of(variable: str, environ: Mapping[str, str] = os.environ) -> list[str]:
+    """Those of LD_PRELOAD or LD_LIBRARY_PATH, as glibc reads them: only the first is split at spaces."""
+    separators = "[: ]" if variable == "LD_PRELOAD" else "[:;]"
+    return list(filter(None, re.split(separators, environ.get(variable, ""))))
 
 
 def imports_without(entry: str, module: str, seconds: float) -> bool:
     """Whether a module imports once an entry is taken off the loader's variables."""
     env = dict(os.environ)
     for variable in VARIABLES:
-        env[variable] = ":".join(other for other in split(env.get(variable, "")) if other != entry)
+        env[variable] = ":".join(other for other in entries_of(variable) if other != entry)
     command = [sys.executable, "-c", "import sys; __import__(sys.argv[1])", module]
     try:
         return not subprocess.run(command, env=env, capture_output=True, timeout=seconds).returncode

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
 from typing import TypedDict
 
-from gpu_validate_suites.probes import kfd, nodes, nvidia_module, pci
+from gpu_validate_suites.probes import kfd, loader, nodes, nvidia_module, pci
 from gpu_validate_suites.probes.files import entries
 from gpu_validate_suites.probes.nodes import KFD, NVIDIA_CONTROL, NVIDIA_GPU, RENDER
 
@@ -90,11 +89,9 @@ def _has_wsl_cuda() -> bool:
 
 
 def _libcuda_by_entry() -> dict[str, str]:
-    files = {entry: f"{entry}/libcuda.so.1" for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":")}
-    files.update(
-        {entry: entry for entry in re.findall(r"[^: ]*libcuda[^: ]*", os.environ.get("LD_PRELOAD", ""))}
-    )
-    return {entry: os.path.realpath(file) for entry, file in files.items() if entry and os.path.exists(file)}
+    files = {entry: f"{entry}/libcuda.so.1" for entry in loader.entries_of("LD_LIBRARY_PATH")}
+    files.update({entry: entry for entry in loader.entries_of("LD_PRELOAD") if "libcuda" in entry})
+    return {entry: os.path.realpath(file) for entry, file in files.items() if os.path.exists(file)}
 
 
 def _present(machine: MachineFacts) -> str | None:

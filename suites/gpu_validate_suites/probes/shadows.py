@@ -76,8 +76,8 @@ def try_without(shadows: Sequence[ShadowedLibrary], imports: Mapping[str, str], 
 def _routes() -> dict[str, str]:
     """Each library that the loader's variables lead to, and the entry that does."""
     routes: dict[str, str] = {}
-    folders = loader.split(os.environ.get("LD_LIBRARY_PATH", ""))
-    for entry in loader.split(os.environ.get("LD_PRELOAD", "")):
+    folders = loader.entries_of("LD_LIBRARY_PATH")
+    for entry in loader.entries_of("LD_PRELOAD"):
         places = [entry] if "/" in entry else [os.path.join(folder, entry) for folder in folders]
         routes.update((os.path.realpath(place), entry) for place in places if os.path.isfile(place))
     for folder in folders:

@@ -35,7 +35,7 @@ def run(worker: Worker) -> None:
 
     installation = evidence.Installation(worker.installed_path)
     versions = {name: packages.version_of(each) for name, each in installation.distributions.items()}
-    publish({"versions": versions, "loader_entries": loader.real_entries()})
+    publish({"versions": versions})
     publish({"damaged": list(installation.damaged())})
 
     mentioned = set(re.findall(r'File "([^"]+)"', text)) | set(re.findall(r"/[^\s:'\"()]+\.so[\w.]*", text))

@@ -65,7 +65,7 @@ def _guilt(shadow: ShadowedLibrary, failure: Failure) -> tuple[bool, ...]:
 def _unshadow(seen: Situation, shadow: ShadowedLibrary) -> str:
     commands = []
     for variable in loader.VARIABLES:
-        entries = loader.split(seen.env.get(variable, ""))
+        entries = loader.entries_of(variable, seen.env)
         if shadow["entry"] in entries:
             rest = ":".join(entry for entry in entries if entry != shadow["entry"])
             commands.append(f"export {variable}={shlex.quote(rest)}" if rest else f"unset {variable}")

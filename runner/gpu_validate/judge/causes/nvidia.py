@@ -10,6 +10,7 @@ from gpu_validate.judge.causes.dependents import joined, outage
 from gpu_validate.judge.causes.pip import release
 from gpu_validate.judge.causes.rule import Finding, cause
 from gpu_validate.judge.situation import Situation
+from gpu_validate_suites.probes import loader
 from gpu_validate_suites.probes.machine import WSL_LIBRARIES
 
 STUB, NOT_READY, SYSTEM_MISMATCH, COMPAT_UNSUPPORTED = 34, 802, 803, 804
@@ -39,8 +40,8 @@ def _off_the_path(seen: Situation, library: str) -> str:
     """Make the loader pass over this copy of the driver."""
     folder = os.path.dirname(library)
     leads_to = seen.machine.get("libcuda_by_entry", {})
-    for variable in ("LD_PRELOAD", "LD_LIBRARY_PATH"):
-        entries = [entry for entry in re.split(r"[: ]", seen.env.get(variable, "")) if entry]
+    for variable in loader.VARIABLES:
+        entries = loader.entries_of(variable, seen.env)
         rest = [entry for entry in entries if leads_to.get(entry) != library]
         if rest != entries:
             command = f"export {variable}={shlex.quote(':'.join(rest))}" if rest else f"unset {variable}"

@@ -9,6 +9,7 @@ import sys
 from typing import Any, Iterable, Iterator
 
 from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.probes import loader
 
 HIP_SONAMES = range(10, 4, -1)
 
@@ -29,7 +30,7 @@ def hip_candidates() -> Iterator[str]:
     yield from _mapped("libamdhip64.so")  # two HIP runtimes in one process do not share memory
     roots = [os.environ.get("ROCM_PATH"), sys.prefix, "/opt/rocm"]
     folders = [
-        *filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)),
+        *loader.entries_of("LD_LIBRARY_PATH"),
         *(
             os.path.join(site, wheel, "lib")
             for wheel in ("_rocm_sdk_core", "torch")
