@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+from itertools import groupby
 from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from gpu_validate_suites.agent import neighbours
-from gpu_validate_suites.levels import FIRST_COMPUTATION, FRAMEWORKS
+from gpu_validate_suites.levels import FIRST_COMPUTATION, FRAMEWORKS, SUITES
 from gpu_validate_suites.messages import Job, Neighbours, Request, Result
 from gpu_validate_suites.outcomes import GpuFull
 
 Facts = Mapping[str, Mapping[str, Any]]
 
-SHARED_SUITES = ("scatter", "finite", "compute", "dataloader", "compile")
-# These measure or fill the GPUs, so each runs with no other worker alive.
-EXCLUSIVE_SUITES = (("native", ("memory", "bandwidth")), ("torch", ("collectives",)), ("native", ("stress",)))
+_BACKENDS_THAT_MEET = {"kernels": ["native"], "driver": ["native"], "torch": ["torch"]}
 
 
 def stages(
@@ -35,7 +34,11 @@ def stages(
     def on(backend: str, suites: list[str]) -> Job:
         return {"task": "backend", "name": backend, "suites": suites, "neighbours": others}
 
-    shared = ["versions", "devices", *(suite for suite in SHARED_SUITES if suite in suites)]
+    shared = [
+        name
+        for name, suite in SUITES.items()
+        if suite.runs == "always" or (suite.runs == "shared" and name in suites)
+    ]
     computing: list[Job] = [on(name, shared) for name in backends]
     looking: list[Job] = [{"task": "inventory", "name": "inventory"}]
     # A framework's own worker imports it.
@@ -50,10 +53,12 @@ def stages(
     else:
         yield computing + looking
 
-    for backend, group in EXCLUSIVE_SUITES:
-        wanted = [suite for suite in group if suite in suites]
-        if wanted and backend in backends and _works(backend, facts, failures):
-            yield [on(backend, wanted)]
+    alone = (name for name, suite in SUITES.items() if suite.runs == "alone")
+    for needs, group in groupby(alone, key=lambda name: SUITES[name].needs):
+        wanted = [name for name in group if name in suites]
+        for backend in _BACKENDS_THAT_MEET.get(needs, backends):
+            if wanted and backend in backends and _works(backend, facts, failures):
+                yield [on(backend, wanted)]
     # After a failure on a GPU too: its counters and the kernel's log may say why.
     troubled = any(failure["device"] not in (None, "cpu") for failure in failures)
     if "exclusive" in facts.get("monitor", {}) and ("stress" in suites or troubled):

@@ -7,16 +7,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpu_validate.judge.inspections import coverage
-from gpu_validate.judge.inspections.native import NEEDED_BY
 from gpu_validate.judge.situation import Situation
 from gpu_validate_suites.agent.scratch import IN_SETUP, SESSION
-from gpu_validate_suites.levels import FIRST_COMPUTATION
+from gpu_validate_suites.levels import FIRST_COMPUTATION, SUITES
 from gpu_validate_suites.messages import Result
 
 _MOST_GPUS = 1024
 _FAILED = ("failed", "error")
 _JUDGED_ELSEWHERE = ("versions", "devices", "pytest")  # by the computation, and by the tests
-_ON_GPUS = ("health", *NEEDED_BY)
 _LOWER_LAYERS = tuple(f"devices.layers[{layer}]" for layer in ("pci", "driver", "nvml", "kfd"))
 _STOPS_A_BACKEND = ("versions.import[", "devices.list[", f"{FIRST_COMPUTATION}[")
 _COULD_NOT_TELL = ("versions.worker[", "bandwidth.expect[", coverage.WITHHELD)
@@ -135,7 +133,7 @@ def _ran(results: list[Result]) -> bool:
 
 
 def _is_ruled_out(seen: Situation, suite: str) -> bool:
-    if suite in _ON_GPUS:
+    if SUITES[suite].needs in ("driver", "kernels"):
         return not (seen.target.hardware and seen.wants_gpu_build)
     return seen.target.frameworks == () and not seen.uses_hardware
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpu_validate.judge.inspections.results import failed, passed, skipped
 from gpu_validate.judge.situation import Situation
-from gpu_validate_suites.levels import FIRST_COMPUTATION, FRAMEWORKS
+from gpu_validate_suites.levels import FIRST_COMPUTATION, FRAMEWORKS, SUITES
 from gpu_validate_suites.messages import Result
 from gpu_validate_suites.probes import machine
 
@@ -15,7 +15,6 @@ MEASURED_BY = {  # each floor of `expect.bandwidth`
     "peer": "bandwidth.peer",
     "collective": "collectives.all_reduce",
 }
-_NEEDS_TORCH = ("collectives", "dataloader")
 
 
 def inspect(seen: Situation) -> Iterator[Result]:
@@ -45,9 +44,9 @@ def lacks_framework(seen: Situation) -> bool:
 
 
 def _why_nothing_ran(seen: Situation, suite: str) -> str:
-    if suite in _NEEDS_TORCH:
+    if SUITES[suite].needs == "torch":
         return "needs a working torch"
-    if suite in ("scatter", "finite", "compute", "compile"):
+    if SUITES[suite].needs == "framework":
         return "needs a working torch or TensorFlow"
     if not seen.target.hardware:
         return "needs a GPU, and hardware: false leaves the machine out"

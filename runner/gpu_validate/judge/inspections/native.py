@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from gpu_validate.judge.inspections.results import failed, skipped
 from gpu_validate.judge.situation import Situation
-from gpu_validate_suites.levels import FIRST_COMPUTATION
+from gpu_validate_suites.levels import FIRST_COMPUTATION, SUITES
 from gpu_validate_suites.messages import Result
 
 LISTING = "devices.list[native]"
-NEEDED_BY = ("memory", "bandwidth", "stress")
 # The driver's PTX compiler is absent, switched off, or older than our PTX.
 _NO_JIT = (221, 222, 223)
 
@@ -30,8 +29,8 @@ def inspect(seen: Situation) -> Iterator[Result]:
                 **skipped(id, reason, backend="native", device=check["device"]),
                 "kind": "native-unavailable",
             }
-    for suite in NEEDED_BY:
-        if suite in seen.target.selected_suites:
+    for suite in seen.target.selected_suites:
+        if SUITES[suite].needs == "kernels":
             yield failed(f"{suite}.all", "native-unavailable", reason, backend="native")
 
 
