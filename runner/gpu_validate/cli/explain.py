@@ -1,6 +1,6 @@
 """gpu-validate explain"""
 
-import codecs
+import json
 import os
 import stat
 import sys
@@ -73,5 +73,4 @@ def _both_ends(file: BinaryIO) -> str:
         end = (end + chunk)[-MAX_LOG:]
     else:
         raise UsageError(f"the log has not ended after {MAX_STREAM >> 30} GiB; pass its end, with `tail`")
-    utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>` writes it
-    return (start + end).decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
+    return (start + end).decode(json.detect_encoding(start), errors="replace")  # PowerShell writes UTF-16

@@ -6,7 +6,7 @@ from gpu_validate_suites.probes.kfd import KfdGpu
 from gpu_validate_suites.probes.nvidia_module import ModuleGpu
 from gpu_validate_suites.probes.readings import GpuReadings
 
-NVML_NO_PERMISSION, NVML_NOT_INSTALLED, NVML_GPU_LOST, NVML_MISMATCH = 4, 12, 15, 18
+NVML_NO_PERMISSION, NVML_GPU_LOST, NVML_MISMATCH = 4, 15, 18
 
 
 def on_the_bus(seen: Situation, vendor: str) -> list[pci.PciGpu]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpu_validate.judge.situation import Situation
 
 
-class Mask(NamedTuple):
+class DeviceMask(NamedTuple):
     variable: str
     value: str
     among: int | None  # the GPUs that it chooses from
@@ -18,7 +18,7 @@ class Mask(NamedTuple):
         return f"{self.variable}={self.value}" if self.value else f"{self.variable} is set, and empty"
 
 
-def masks(seen: Situation, total: int | None) -> list[Mask]:
+def masks(seen: Situation, total: int | None) -> list[DeviceMask]:
     """In the order in which they apply to `total` GPUs. Each indexes what the one before has left."""
     variables = ["CUDA_VISIBLE_DEVICES"]
     uuids = []
@@ -31,7 +31,7 @@ def masks(seen: Situation, total: int | None) -> list[Mask]:
     found = []
     for variable in (name for name in variables if name in seen.env):
         value = seen.env[variable]
-        found.append(Mask(variable, value, total, *_read(value, total, uuids)))
+        found.append(DeviceMask(variable, value, total, *_read(value, total, uuids)))
         total = found[-1].shown
     return found
 

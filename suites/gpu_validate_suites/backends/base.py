@@ -13,6 +13,7 @@ from gpu_validate_suites.arrays import Array, DType
 
 Tensor = Any  # whatever the back end keeps on a device; checks only hand it back
 Predicate = Literal["contains_nan", "contains_inf", "is_finite"]
+PREDICATES: tuple[Predicate, ...] = ("contains_nan", "contains_inf", "is_finite")
 Publish = Callable[[Mapping[str, object]], None]  # sends facts at once, so that they outlive a crash
 
 

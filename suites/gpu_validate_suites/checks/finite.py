@@ -6,12 +6,11 @@ import functools
 from typing import Iterator, Sequence
 
 from gpu_validate_suites.arrays import BFLOAT16, FLOAT16, FLOATS, Array, DType
-from gpu_validate_suites.backends.base import Device, Predicate, Tensor
+from gpu_validate_suites.backends.base import PREDICATES, Device, Predicate, Tensor
 from gpu_validate_suites.outcomes import Mismatch
 from gpu_validate_suites.registry import check
 from gpu_validate_suites.verify import expect_equal, expect_placed
 
-PREDICATES: Sequence[Predicate] = ("contains_nan", "contains_inf", "is_finite")
 SMALL_SIZES = (3, 1031)
 LARGE_SIZE = 1_000_003
 

@@ -6,7 +6,7 @@ import glob
 import os
 import re
 from contextlib import suppress
-from typing import Any, Callable, Iterable, TypedDict, cast
+from typing import Any, Callable, Iterable, cast
 
 from gpu_validate_suites.backends.base import Publish
 from gpu_validate_suites.probes import files, kfd, pcie
@@ -16,13 +16,8 @@ _NOT_READINGS = ("index", "unsupported", "errors")
 ALL = [key for key in GpuReadings.__annotations__ if key not in _NOT_READINGS]
 
 
-class AmdgpuFacts(TypedDict, total=False):
-    driver: str  # only a module built apart from the kernel has a version
-    gpus: list[GpuReadings]  # all of the host's: sysfs shows them also to a container that was granted one
-
-
 def read(publish: Publish, sysfs: str = "/sys") -> None:
-    """Publish `AmdgpuFacts`."""
+    """Publish all the host's GPUs, granted or not, and the driver's version if its module has one."""
     if version := files.read(f"{sysfs}/module/amdgpu/version"):
         publish({"driver": version})
     bus = f"{sysfs}/bus/pci/devices"

@@ -7,7 +7,7 @@ from gpu_validate.judge import layers
 from gpu_validate.judge.causes.dependents import Outage, outage
 from gpu_validate.judge.causes.presence import FLAGS, MAKERS, signs_of_a_gpu
 from gpu_validate.judge.causes.rule import Finding, cause
-from gpu_validate.judge.masks import Mask, masks
+from gpu_validate.judge.masks import DeviceMask, masks
 from gpu_validate.judge.situation import Situation
 from gpu_validate_suites.probes import nodes, pci
 
@@ -205,7 +205,7 @@ def visible_devices(seen: Situation) -> Iterator[Finding]:
         yield Finding(summary, too_few, [too_few[0].message], _mend(seen, mask))
 
 
-def _mend(seen: Situation, mask: Mask) -> str:
+def _mend(seen: Situation, mask: DeviceMask) -> str:
     fix = f"unset {mask.variable}"
     if mask.among:
         fix += f"  # or export {mask.variable}={','.join(map(str, range(mask.among)))}"

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Callable, Iterator
 
 from gpu_validate_suites.arrays import DType
-from gpu_validate_suites.backends.base import Device, Predicate, Tensor
+from gpu_validate_suites.backends.base import PREDICATES, Device, Tensor
 from gpu_validate_suites.backends.native import floats
 from gpu_validate_suites.backends.native.buffers import Buffer
 from gpu_validate_suites.backends.native.context import Context
@@ -19,7 +19,6 @@ from gpu_validate_suites.outcomes import Skip
 from gpu_validate_suites.verify import expect_equal
 
 SIZE = 65_543  # several blocks, and a tail
-PREDICATES: tuple[Predicate, ...] = ("contains_nan", "contains_inf", "is_finite")
 
 AddressOf = Callable[[Tensor], int]
 
