@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+from tests.support.processes import eventually
+
 SECRET = "s3cret value $(with) 'quotes'"
 
 
@@ -30,7 +32,8 @@ def test_a_signal_ends_the_run_with_reports(anywhere, number):
     runner.signal(number)
     run = runner.result()
     assert (run.code, run.report["verdict"], run.causes) == (128 + number, "incomplete", ["interrupted"])
-    assert anywhere.cluster or not anywhere.leftovers()  # Slurm shows a job for a moment after its end
+    # Slurm shows a job for a moment after its end. One that was left behind would sleep for ten minutes.
+    eventually(lambda: not anywhere.leftovers(), within=30 if anywhere.cluster else 0)
 
 
 def test_a_killed_runner_leaves_nothing(anywhere):

@@ -1,11 +1,9 @@
 import os
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support.processes import eventually
 from tests.support.tiers import CACHE
 
 GIGABYTE = "for _ in range(1024): os.write({}, b'\\xff@x' * 349525 + b'\\n')"
@@ -75,30 +73,19 @@ def test_a_target_that_waits_for_its_turn_gives_up_at_a_signal(bench):
     assert all("interrupted" in [cause["id"] for cause in each["causes"]] for each in run.targets.values())
 
 
-@pytest.fixture
-def memory_limit():
-    """A prefix that runs a command in a control group of 300 MB, inside the one that the tests are in."""
-    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-    own = Path(f"/sys/fs/cgroup/memory{groups.get('memory', '')}")
-    if not (own / "memory.limit_in_bytes").exists():
-        pytest.skip(
-            "needs version 1 of the memory controller, in which a group may have processes and groups"
-        )
-    group = own / f"gpu-validate-test-{os.getpid()}"
-    group.mkdir()
-    (group / "memory.limit_in_bytes").write_text("300M")
-    (group / "memory.swappiness").write_text("0")
-    yield ["sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$@"', "sh"]
-    eventually(lambda: not (group / "cgroup.procs").read_text())
-    group.rmdir()
-
-
-@pytest.mark.tier("namespaces")
+@pytest.mark.tier("docker")
 @pytest.mark.parametrize("code", ["hog = b'x' * (1 << 30)", "os.kill(os.getpid(), signal.SIGKILL)"])
-def test_the_oom_killer_is_told_from_another_kill(memory_limit, bench, code):
-    bench.prefix = memory_limit
+def test_the_oom_killer_is_told_from_another_kill(bench, engine, images, code):
+    """The engine makes the control group, of whichever version, and the runner is not told of it."""
+    limited = [
+        "--memory=300m",
+        "--memory-swap=300m",
+        "--network=none",
+        f"--volume={bench.shared}:{bench.shared}",
+    ]
+    bench.use_engine(engine)
     bench.on_import(code)
-    run = bench.run()
+    run = bench.run(launcher=["docker", "run", "--rm", "--interactive", *limited, images.base])
     assert run.code == 1
     assert (run.causes == ["out-of-memory"]) == code.startswith("hog"), run
 

@@ -9,7 +9,9 @@ import pytest
 from gpu_validate.errors import UsageError
 from gpu_validate.matrix.load import load
 from gpu_validate.matrix.options import Options
-from gpu_validate_suites.levels import QUICK, STANDARD
+
+QUICK = ("versions", "devices", "scatter", "finite", "compute", "health")
+STANDARD = (*QUICK, "memory", "bandwidth", "collectives", "dataloader")
 
 EXAMPLE = Path(__file__).with_name("example.yaml").read_text()
 

@@ -188,7 +188,7 @@ no_report = _obstacle(
 internal_error = _obstacle(
     "internal-error",
     "gpu-validate itself went wrong. This says nothing about the target.",
-    "Report it as a bug in gpu-validate, with report.json.",
+    "Report it at https://github.com/org/gpu-validate/issues, with report.json.",
 )
 
 
