@@ -160,7 +160,9 @@ def merged(folder, report, target, waivers=()):
         ({"slurm": 1}, "of no Slurm node"),
         ({"level": "standard"}, "the suite memory did not run"),
         ({"frameworks": ["torch"]}, "nothing computed"),
-        ({"pytest": ["tests"]}, "no tests from tests"),
+        ({"pytest": ["tests"]}, "did not run the tests in tests"),
+        ({"expect": {"imports": ["${{ env.MODULE }}"]}}, None),
+        ({"expect": {"packages": ["absent==${{ env.V }}"]}}, "versions.package[absent] gave no result"),
         ({"expect": {"imports": "csv"}}, "csv was not imported"),
         ({"expect": {"packages": "pip"}}, "versions.package[pip] gave no result"),
         ({"expect": {"imports": "json", "python": "2"}}, "and 2 is expected"),
@@ -170,6 +172,24 @@ def test_a_merge_compares_what_is_declared_with_what_was_shown(tmp_path, passed,
     result = merged(tmp_path, as_released(passed), T | keys)
     assert (result.code, result.causes) == ((3, ["report-differs"]) if said else (0, [])), result
     assert not said or said in result.cause["summary"]
+
+
+@pytest.mark.parametrize(
+    ("paths", "code"),
+    [
+        (["tests/unit/gpu"], 0),
+        (["tests/unit/gpu/test_a.py"], 0),
+        (["tests"], 3),
+        (["tests/integration/gpu"], 3),
+    ],
+)
+def test_a_merge_compares_the_paths_of_tests(tmp_path, passed, paths, code):
+    (target,) = passed["targets"]
+    target["facts"]["pytest"] = {"paths": ["tests/unit/gpu"]}
+    target["checks"].append(
+        {"id": "pytest.tests/unit/gpu/test_a.py::test", "suite": "pytest", "status": "passed"}
+    )
+    assert merged(tmp_path, passed, T | {"pytest": paths}).code == code
 
 
 @pytest.mark.parametrize(("image", "code"), [("train:1", 0), ("train:${{ env.TAG }}", 0), ("train:2", 3)])

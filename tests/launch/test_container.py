@@ -160,11 +160,24 @@ def test_a_slow_wrapper_is_waited_for(docker, images, entrypoint):
     assert (run.code, run.causes, run.warnings) == (1, ["package-missing"], []), run
 
 
-def test_a_wrapper_that_prepares_the_job_is_never_bypassed(docker, images):
-    run = docker.run(image=with_entrypoint(images, "fails", 'set -e; . /opt/absent.sh; exec "$@"'))
-    assert (run.code, run.causes) == (3, ["entrypoint-failed"]), run
-    assert "/opt/absent.sh" in run.cause["evidence"][-1]
-    assert "using the local copy of test/fails" in run.stderr
+def test_a_wrapper_that_prepares_the_job_or_cannot_run_is_never_bypassed(docker, images):
+    scripts = {
+        "sources": 'set -e; . /opt/absent.sh; exec "$@"',
+        "through-env": 'export A=1; test -e /opt/absent.sh && exec /usr/bin/env B=2 "$@"',
+        "conda": 'exec /opt/absent.sh/conda run -n train "$@"',
+    }
+    names = {name: with_entrypoint(images, name, script) for name, script in scripts.items()}
+    names["missing"] = images.derive("test/missing", changes=['ENTRYPOINT ["/opt/absent.sh"]'])
+    run = docker.run({name: docker.target(image=image) for name, image in names.items()})
+    assert [ids(target["causes"]) for target in run.targets.values()] == [["entrypoint-failed"]] * 4, run
+    assert (run.code, "/opt/absent.sh" in run.targets["sources"]["causes"][0]["evidence"][-1]) == (3, True)
+    assert "using the local copy of test/sources" in run.stderr
+
+
+def test_a_wrapper_that_runs_the_job_in_the_background_is_kept(docker, images):
+    docker.on_import('assert os.environ["FROM_ENTRYPOINT"]')
+    run = docker.run(image=with_entrypoint(images, "forwards", 'export FROM_ENTRYPOINT=1\n"$@" &\nwait $!'))
+    assert (run.code, run.warnings) == (0, []), run
 
 
 def test_an_entrypoint_that_the_target_names_is_not_bypassed(docker):

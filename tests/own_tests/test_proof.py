@@ -87,6 +87,38 @@ def test_a_helper_wins_over_a_namesake_and_the_module_under_test_does_not(instal
     assert installed.write(files).run().code == 0
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"mypkg/tests/__init__.py": "", "mypkg/tests/test_it.py": PASSING},
+        {"pyproject.toml": '[project]\nname = "MyPkg"', "mypkg/test_it.py": PASSING},
+    ],
+    ids=["it holds the tests", "the project builds it"],
+)
+def test_a_product_that_is_not_installed_at_all(project, bare, place, files):
+    project.python = bare.python
+    run = project.write({"mypkg/__init__.py": "", **files}).run(pytest="mypkg", **place)
+    expected = (3, ["nothing-to-check"], []) if place else (0, [], ["checkout-tested"])
+    assert (run.code, run.causes, run.warnings) == expected, run
+
+
+def test_doctests_run_in_the_installed_copy(installed, bare):
+    source = '"""\n>>> WHERE\n\'installed\'\n"""\nWHERE = {!r}'
+    bare.write("mypkg/__init__.py", source.format("installed"))
+    installed.write({"mypkg/__init__.py": source.format("checkout")})
+    (installed.root / "mypkg/left_out.py").unlink()
+    assert installed.run(pytest={"paths": "mypkg", "args": "--doctest-modules"}).code == 0
+
+
+def test_a_stray_installed_folder_of_examples_does_not_win_and_a_namesake_is_named(installed, bare):
+    bare.add_distribution("stray", "1", {"examples/__init__.py": "", "utils.py": ""})
+    files = {"conftest.py": "", "examples/__init__.py": "", "examples/train.py": "", "utils.py": "ours = 1"}
+    source = "def test_a(): import examples.train\ndef test_b(): from utils import ours"
+    run = installed.write({**files, "tests/test_it.py": source}).run()
+    assert statuses(run) == {"test_a": "passed", "test_b": "failed"}
+    assert run.cause["evidence"] == [f"utils is {bare.site}/utils.py, not the project's"]
+
+
 @pytest.mark.tier("docker")
 def test_the_images_own_code_is_tested(project, engine, images):
     image = images.derive("test/app", files={"/app/model.py": "ANSWER = 41"}, changes=["WORKDIR /app"])

@@ -84,6 +84,8 @@ def parse_oldest_driver(text: str) -> str:
 def parse_package(text: str) -> Requirement:
     if text[0] in "<>=!~":
         raise ValueError(f'{text!r} names no package; quote a range that has a comma, like ["torch>=2.4,<3"]')
+    if isinstance(text, Unresolved) and (named := re.match(r"([^$]*?)\s*[<>=!~]", text)):
+        return parse_requirement(named[1])  # only its version depends on the environment
     return parse_requirement(text)
 
 

@@ -168,7 +168,7 @@ def _by_status(target: TargetReport) -> dict[str, list[str]]:
             continue
         for status, number in tally(checks).items():
             rows.get(status, []).append(f"{name} {number:,}")
-    rows["skipped"] += [f"{', '.join(names)} ({reason})" for reason, names in unrun.items()]
+    rows["skipped"] += [f"{'/'.join(names)} ({reason})" for reason, names in unrun.items()]
     facts = target.facts.get("pytest")
     if isinstance(facts, dict) and facts.get("deselected"):
         rows["skipped"].append(f"{facts['deselected']} deselected in pytest")

@@ -7,6 +7,8 @@ import pkgutil
 from typing import Mapping
 
 MARKER = "gpu-validate: python "  # the bootstrap prints this, and its version, before it reads anything
+NO_INPUT = "gpu-validate: standard input ended early"
+INPUT_VARIABLE = "GPU_VALIDATE_INPUT"  # a file for the bootstrap to read in place of its standard input
 
 
 def program() -> str:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -16,6 +17,9 @@ import pytest
 
 from gpu_validate_suites.agent.scratch import TEST_FILE, TEST_FOLDER
 from gpu_validate_suites.importing import holds_code
+from gpu_validate_suites.probes import packages
+from gpu_validate_suites.probes.files import read
+from gpu_validate_suites.requirements import canonical
 
 
 class InstalledFirst:
@@ -25,6 +29,7 @@ class InstalledFirst:
         self._checkouts: dict[
             str, list[str]
         ] = {}  # the project's folder of each package that was passed over
+        self.preferred: dict[str, str] = {}  # the installed file of each module that the project has too
         self._collected: set[Path] = set()
 
     @pytest.hookimpl(tryfirst=True)
@@ -32,6 +37,8 @@ class InstalledFirst:
         sys.meta_path.insert(0, self)  # only now, to be ahead of the finder that rewrites assertions
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        # Doctests are collected from the checkout's files, and run in the installed modules.
+        os.environ["PY_IGNORE_IMPORTMISMATCH"] = str(int(type(collector).__name__ == "DoctestModule"))
         if type(collector) is pytest.Module:
             self._collected.add(Path(getattr(collector, "path", None) or collector.fspath))
 
@@ -58,13 +65,20 @@ class InstalledFirst:
             others = (finder.find_spec(name, folders) for finder in sys.meta_path if finder is not self)
             return next(filter(None, others), None) if package else None
         self._checkouts[name] = list(near.submodule_search_locations or ())
-        return None if package else self._installed_copy(near)
+        if name in packages.NOT_THE_PACKAGE and near.origin:
+            return near  # such as `examples`, which some wheels install by mistake
+        far = None if package else self._installed_copy(near)
+        if far and far.origin:
+            self.preferred[name] = far.origin
+        return far
 
     def escaped(self) -> str | None:
         """A module of the checkout that was imported all the same, as `--import-mode=importlib` may do."""
         for name, module in list(sys.modules.items()):
             near = (
-                None if "." in name else PathFinder.find_spec(name, [str(self._root), *self._project_path()])
+                None
+                if "." in name or name in packages.NOT_THE_PACKAGE
+                else PathFinder.find_spec(name, [str(self._root), *self._project_path()])
             )
             far = (
                 self._installed_copy(near)
@@ -73,6 +87,28 @@ class InstalledFirst:
             )
             if near and far and getattr(module, "__file__", None) == near.origin != far.origin:
                 return f"the tests imported {name} from the project, and not from {far.origin}"
+        return None
+
+    def uninstalled(self) -> str | None:
+        """The product, if it is not installed at all and the tests took it from the checkout."""
+        installed = packages.installed(self._installed).values()
+        origins = (each.read_text("direct_url.json") or "" for each in installed)
+        if any(
+            self._root.as_uri() in origin and re.search(r'"editable": *true', origin) for origin in origins
+        ):
+            return None
+        built = re.findall(r"""(?m)^name\s*=\s*["']([\w.-]+)""", read(str(self._root / "pyproject.toml")))[:1]
+        for name, module in list(sys.modules.items()):
+            file = Path(str(getattr(module, "__dict__", {}).get("__file__")))
+            if self._root not in file.parents or any(
+                Path(entry) in file.parents for entry in self._installed
+            ):
+                continue
+            location = file.parent if file.name == "__init__.py" else file
+            holds_tests = "." not in name and any(map(_is_folder_of_tests, location.glob("*/")))
+            is_product = canonical(name) in map(canonical, built) or holds_tests or _has_its_test(location)
+            if is_product and not self._is_among_tests(location):
+                return name
         return None
 
     def _installed_copy(self, near: ModuleSpec) -> ModuleSpec | None:
@@ -97,14 +133,17 @@ class InstalledFirst:
             or TEST_FILE.fullmatch(location.name)
         ):
             return True
-        tests_of_it = (f"test_{location.stem}.py", f"{location.stem}_test.py")
-        return self._is_among_tests(location) and not any(
-            location.with_name(each).exists() for each in tests_of_it
-        )
+        return self._is_among_tests(location) and not _has_its_test(location)
 
     def _is_among_tests(self, location: Path) -> bool:
         folders = (each for each in (location, *location.parents) if self._root in each.parents)
         return any(map(_is_folder_of_tests, folders))
+
+
+def _has_its_test(location: Path) -> bool:
+    return any(
+        location.with_name(form.format(location.stem)).exists() for form in ("test_{}.py", "{}_test.py")
+    )
 
 
 @functools.lru_cache(maxsize=None)

@@ -39,30 +39,25 @@ class Reporter:
         self._terminal = _LastLines()
         worker.publish("pytest", {"version": pytest.__version__, "paths": tests["paths"]})
 
-    def conclude(self, exit_code: int, wrong_import: str | None) -> None:
+    def conclude(self, exit_code: int) -> None:
         """Report whatever keeps the session from being a pass, where no test has said so."""
         empty = [path for path in self._tests["paths"] if self._is_empty(path)]
         if isinstance(self._error, pytest.UsageError):
             lines = str(self._error).splitlines()
             said = next((line.partition("error: ")[2] for line in lines if ": error: " in line), lines[0])
-            self._no_answer(f"pytest refused to start: {said}")
+            self.no_answer(f"pytest refused to start: {said}")
         elif self._error:
             self._report(planned(SESSION), status="failed", **explaining.of_exception(self._error))
         elif self._unrun:
             count = f"{len(self._unrun)} of {len(self._checks)} tests did not run"
-            self._no_answer(f"{count}: {self._stopped or 'pytest was told not to run them'}")
-        elif wrong_import:
-            self._no_answer(
-                wrong_import,
-                "Add `--import-mode=prepend` to `pytest.args`, or move the tests out of the package.",
-            )
+            self.no_answer(f"{count}: {self._stopped or 'pytest was told not to run them'}")
         elif empty and self._files and not self._settled:
-            self._no_answer(f"no test was collected from {', '.join(empty)}")
+            self.no_answer(f"no test was collected from {', '.join(empty)}")
         elif self._settled or self._statuses["failed"]:
             return
         elif not self._statuses["passed"]:
             nothing = "every test was skipped" if self._statuses else "no test was collected"
-            self._no_answer(f"{nothing}: {self._stopped}" if self._stopped else nothing)
+            self.no_answer(f"{nothing}: {self._stopped}" if self._stopped else nothing)
         elif exit_code:
             complaints = [line.strip() for line in self._terminal.lines if _COMPLAINT.search(line)]
             message = ": ".join(
@@ -70,7 +65,7 @@ class Reporter:
             )
             self._report(planned(SESSION), status="failed", kind="failed", message=message)
 
-    def _no_answer(self, message: str, fix: str | None = None) -> None:
+    def no_answer(self, message: str, fix: str | None = None) -> None:
         self._report(planned(SESSION), status="failed", kind="nothing", message=message, data={"fix": fix})
 
     def _is_empty(self, path: str) -> bool:

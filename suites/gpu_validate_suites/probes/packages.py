@@ -23,7 +23,7 @@ COMPANIONS = re.compile(
     r"|omegaconf|poptorch|protobuf|transformer-engine|transformers|triton.*|vllm|wandb|xformers"
 )
 _JUDGED_WITH_REQUIREMENTS = ("torch", "torchvision", "torchaudio", "tensorflow")
-_NOT_THE_PACKAGE = ("test", "tests", "doc", "docs", "examples", "benchmarks", "scripts", "setup", "conftest")
+NOT_THE_PACKAGE = ("test", "tests", "doc", "docs", "examples", "benchmarks", "scripts", "setup", "conftest")
 
 
 class Inventory(TypedDict, total=False):
@@ -94,7 +94,7 @@ def modules_of(name: str, distribution: metadata.Distribution) -> list[str]:
         for module in sorted(modules)
         if not any(module.rsplit(".", depth)[0] in modules for depth in range(1, module.count(".") + 1))
         and not module.startswith("_")
-        and module.partition(".")[0] not in _NOT_THE_PACKAGE
+        and module.partition(".")[0] not in NOT_THE_PACKAGE
     ]
     return [module for module in outermost if canonical(module) == canonical(name)] or outermost
 

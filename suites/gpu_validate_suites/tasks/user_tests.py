@@ -68,7 +68,17 @@ def _run_pytest(worker: Worker, tests: PytestRequest, scratch: str) -> None:
     imports = InstalledFirst(root, installed)
     reporter = Reporter(worker, root, tests)
     code = pytest.main(_arguments(worker, tests, root, scratch), [plugin, strictness, imports, reporter])
-    reporter.conclude(int(code), imports.escaped())
+    uninstalled = imports.uninstalled()
+    worker.publish("pytest", {"uninstalled": uninstalled, "preferred": imports.preferred})
+    if escaped := imports.escaped():
+        reporter.no_answer(
+            escaped, "Add `--import-mode=prepend` to `pytest.args`, or move the tests out of the package."
+        )
+    elif uninstalled and not tests["root"]:
+        message = f"the target has no {uninstalled}, so the tests ran on the copy that was sent with them"
+        reporter.no_answer(message, f"Install {uninstalled} in the target.")
+    else:
+        reporter.conclude(int(code))
 
 
 def _arguments(worker: Worker, tests: PytestRequest, root: str, scratch: str) -> list[str]:

@@ -154,6 +154,7 @@ SUBJECTS: dict[str, tuple[Rule, ...]] = {
     "When nothing more specific explains a failure": (
         fallback.wrong_result,
         fallback.test_failed,
+        fallback.checkout_tested,
         fallback.tests_skipped,
         fallback.nothing_to_check,
         fallback.unknown,

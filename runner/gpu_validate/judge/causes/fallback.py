@@ -85,16 +85,34 @@ def test_failed(seen: Situation) -> Iterator[Finding]:
     if tests := [each for each in failures if each.id != SESSION]:
         lines = [f"{each.subject}: {headline(each)}" for each in tests[:TESTS_NAMED]]
         if len(tests) == 1:
-            yield Finding(lines[0], tests)
+            yield Finding(lines[0], tests, _preferred(seen, tests))
         else:
             more = [f"and {len(tests) - TESTS_NAMED:,} more"] if len(tests) > TESTS_NAMED else []
             yield Finding(
-                f"{len(tests):,} of your own tests did not pass", tests, lines + more, separate=True
+                f"{len(tests):,} of your own tests did not pass",
+                tests,
+                lines + more + _preferred(seen, tests),
+                separate=True,
             )
     for failure in (each for each in failures if each.id == SESSION):
         place = [line.strip() for line in failure.detail.splitlines() if line.startswith("  File ")]
         fix = "Fix the conftest.py, or meet what the plug-in or the option asks for. -v shows more."
         yield Finding(f"pytest failed outside any test: {headline(failure)}", [failure], place[-1:], fix)
+
+
+def _preferred(seen: Situation, tests: list[Failure]) -> list[str]:
+    """A helper that lost to an installed namesake fails in ways that do not say so."""
+    said = " ".join(each.message for each in tests[:TESTS_NAMED])
+    preferred = seen.facts.get("pytest", {}).get("preferred", {})
+    return [f"{name} is {file}, not the project's" for name, file in preferred.items() if f"'{name}" in said]
+
+
+@cause("checkout-tested", "launch", remedy="Install it in the target, with `pip install -e .` if you like.")
+def checkout_tested(seen: Situation) -> Iterator[Finding]:
+    """A warning: what the target's own tests are about is not installed, so they imported the checkout."""
+    name = seen.facts.get("pytest", {}).get("uninstalled")
+    if name and not seen.result(SESSION):
+        yield Finding(f"{name} is not installed, so your own tests ran on the checkout")
 
 
 @cause(

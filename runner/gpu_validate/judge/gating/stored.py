@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import date
+from pathlib import Path, PurePosixPath
 from typing import cast
 
 from gpu_validate.judge.causes import gating, launch
@@ -12,10 +13,11 @@ from gpu_validate.judge.inspections import builds, coverage, expectations, packa
 from gpu_validate.judge.situation import VENDORS, Situation
 from gpu_validate.launch.transcript import Transcript
 from gpu_validate.matrix import hostlist
-from gpu_validate.matrix.model import Matrix, Target, Waiver
+from gpu_validate.matrix.model import Matrix, Pytest, Target, Waiver
 from gpu_validate.report.model import Check, Report, TargetReport, overall
 from gpu_validate_suites.levels import FRAMEWORKS
 from gpu_validate_suites.messages import Result
+from gpu_validate_suites.requirements import Requirement
 
 _MOST_EVIDENCE = 8
 _FULL_BURN = 0.9  # of `duration`
@@ -121,9 +123,20 @@ def _as_run(target: Target, report: TargetReport) -> Target:
         "duration": 0.0,
     }
     update: dict[str, object] = {key: value for key, value in taken.items() if key in target.undecided}
-    if "expect.gpu-name" in target.undecided:
-        update["expect"] = target.expect.model_copy(update={"gpu_name": None})
-    return target.model_copy(update=update)
+    expect = target.expect
+    shown = {
+        "gpu_name": None,
+        "packages": (*expect.packages, *map(Requirement, _subjects(report, "versions.package["))),
+        "imports": (*expect.imports, *_subjects(report, "versions.module[")),
+    }
+    undecided = {
+        key: value for key, value in shown.items() if f"expect.{key.replace('_', '-')}" in target.undecided
+    }
+    return target.model_copy(update=update | {"expect": expect.model_copy(update=undecided)})
+
+
+def _subjects(report: TargetReport, start: str) -> list[str]:
+    return [check.id[len(start) : -1] for check in report.checks if check.id.startswith(start)]
 
 
 def _unshown(target: Target, report: TargetReport) -> list[str]:
@@ -164,13 +177,27 @@ def _other_checks(target: Target, report: TargetReport) -> Iterator[str]:
     if "stress" in target.selected_suites and burns and max(burns) < target.duration * _FULL_BURN:
         yield f"its burn-in took {max(burns):.0f} s, not {target.duration:g}"
     if target.pytest and "pytest.paths" not in target.undecided:
-        # Reports of the first release list no paths, and their arguments may have deselected a whole one.
-        listed = facts_of(report, "pytest").get("paths")
-        ids = [check.id.removeprefix("pytest.") for check in report.checks if check.suite == "pytest"]
-        shown = {part for each in listed or ids for part in each.partition("::")[0].split("/")}
-        for path in target.pytest.paths if listed or not target.pytest.args else ():
-            if path.name not in shown and path != target.pytest.folder and "." not in shown:
-                yield f"it has no tests from {path.name}"
+        yield from (f"it did not run the tests in {path.name}" for path in _untested(target.pytest, report))
+
+
+def _untested(tests: Pytest, report: TargetReport) -> list[Path]:
+    """A report's paths start at its project, which lay elsewhere, so they are compared by their ends."""
+    if listed := facts_of(report, "pytest").get("paths"):
+        return [
+            path
+            for path in tests.paths
+            if not any(_ends_with(folder, each) for folder in (path, *path.parents) for each in listed)
+        ]
+    # The first release listed no paths, and its arguments may have deselected all of one.
+    ids = (check.id.removeprefix("pytest.") for check in report.checks if check.suite == "pytest")
+    files = {PurePosixPath(id.partition("::")[0]) for id in ids}
+    places = {str(place) for file in files for place in (file, *file.parents)} - {"."}
+    paths = (path for path in tests.paths if not tests.args and path != tests.folder)
+    return [path for path in paths if not any(_ends_with(path, place) for place in places)]
+
+
+def _ends_with(path: Path, end: str) -> bool:
+    return end == "." or path.as_posix().endswith(f"/{end}")
 
 
 def _unmet(target: Target, report: TargetReport) -> Iterator[str]:

@@ -14,7 +14,11 @@ class Reading(NamedTuple):
 
 
 _ARGUMENTS = r"""["']?\$\{?[@*]\}?["']?"""
-_PREFIXES = r"(?:(?:exec|eval|env|nice|(?:gosu|su-exec) \S+|tini|dumb-init|--)\s+)*"
+_FORWARDERS = r"(?:\S*/)?(?:exec|eval|env|nice|tini|dumb-init|(?:gosu|su-exec) \S+)|-\S+|\w+=\S*"
+_ACTIVATORS = (
+    r"(?:\S*/)?(?:(?:micro)?mamba|conda|pixi|poetry|uv) run(?: (?:-[np]|--name|--prefix) \S+| -\S+)*"
+)
+_PREFIXES = rf"(?:(?:{_FORWARDERS}|{_ACTIVATORS})[ \t]+){{0,12}}"
 _RUNS_THEM = re.compile(
     rf"(?m)(?:^|[;&|{{(]|\b(?:then|else|do)\s)\s*{_PREFIXES}{_ARGUMENTS}"
     r"|\b(?:exec|spawn)[lv]p?e?\(\s*(?:sys\.)?argv\[1\]|\b(?:run|call|Popen)\(\s*sys\.argv\[1:\]"

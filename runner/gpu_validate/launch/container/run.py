@@ -19,6 +19,8 @@ from gpu_validate.launch.transcript import Obstacle, ObstacleError, Transcript
 from gpu_validate.launch.waiting import in_background
 from gpu_validate_suites.agent import handover, secrets
 
+_CANNOT_EXECUTE = (126, 127)
+
 
 def run(order: Order) -> list[Transcript]:
     engine = Engine(order)
@@ -46,6 +48,8 @@ class _Starts:
     def __init__(self, order: Order, engine: Engine, image: Image, given: devices.Grant) -> None:
         self._order, self._engine, self._image, self._given = order, engine, image, given
         self._reading: Reading | None = None  # of the image's entrypoint
+        self._code: int | None = None  # with which the last container exited
+        self._lends_input = False
 
     def transcript(self) -> Transcript:
         order, image = self._order, self._image
@@ -56,6 +60,12 @@ class _Starts:
         on_trial = None if trusted else trial.confined(order, local_engine=self._engine.is_local)
         attempt = partial(self._first_on_trial, on_trial) if on_trial else partial(self._attempt, order, None)
         kept = interpreters.try_each(order, attempt)
+        lost_input = kept.obstacle and handover.NO_INPUT in kept.obstacle.output
+        if lost_input and self._reading and self._reading.prepares_the_job:
+            self._lends_input = (
+                True  # a shell gives a background job /dev/null, and the container's init has ours
+            )
+            kept = interpreters.try_each(order, attempt)
         if kept.obstacle:
             kept.obstacle = kept.obstacle._replace(
                 output=_without_arguments(kept.obstacle.output, image.entrypoint)
@@ -64,7 +74,8 @@ class _Starts:
             return kept
         program = posixpath.basename(image.entrypoint[0].partition(" ")[0])
         program += ", with read-only volumes and no network" if on_trial else ""
-        if self._reading and self._reading.prepares_the_job:
+        cannot_run = self._code in _CANNOT_EXECUTE and kept.ended_by("never-connected")
+        if cannot_run or (self._reading and self._reading.prepares_the_job):
             # Every job in this image passes through it, so a run without it would prove nothing.
             if kept.ended_by("never-connected"):
                 message = f"the image's entrypoint did not hand over ({program}): {kept.obstacle.message}"
@@ -93,6 +104,8 @@ class _Starts:
         engine, image = self._engine, self._image
         given = devices.grant(order.target, engine) if order.trial else self._given
         listener = Listener(order.target.name, order.watcher)
+        if entrypoint is None and self._lends_input:
+            given = replace(given, env={**given.env, handover.INPUT_VARIABLE: "/proc/1/fd/0"})
         with Container(order, engine) as container:
 
             def read_files() -> None:
@@ -103,6 +116,7 @@ class _Starts:
                 image.identity.id, entrypoint, [python, "-c", handover.program()], given, read_files
             )
             cutoff = converse(order, container, listener, self._hello_timeout(entrypoint))
+        self._code = container.code
         ended = "ended" if container.code is None else f"exited with code {container.code}"
         transcript = listener.conclude(cutoff, f"the container {ended}")
         transcript.out_of_memory = container.out_of_memory
