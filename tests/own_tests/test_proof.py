@@ -128,6 +128,8 @@ def test_the_images_own_code_is_tested(project, engine, images):
     run = project.run(engine.env, image=image, python=None, pytest=["."], expect={"imports": "model"})
     assert (run.code, run.causes) == (1, ["test-failed"]), run
     assert "41 == 42" in run.cause["summary"]
+    run = project.run(engine.env, image=images.base, python=None, pytest=["."])
+    assert (run.code, "the target has no model" in run.cause["summary"]) == (3, True), run
 
 
 @pytest.mark.parametrize("name", ["packaging", "pluggy", "pygments", "iniconfig", "py"])
