@@ -16,11 +16,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from gpu_validate_suites.arrays import FLOATS, DType
 from gpu_validate_suites.backends import native
+from gpu_validate_suites.backends.arrays import FLOATS, DType
 from gpu_validate_suites.backends.native import floats, patterns
 from gpu_validate_suites.backends.native.context import Context
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.contract.outcomes import Failed
 
 WARM_UP, RUNS = 3, 20
 

@@ -12,8 +12,8 @@ from gpu_validate.cli.program import program
 from gpu_validate.judge import explain
 from gpu_validate.matrix import schema
 from gpu_validate.report import files
-from gpu_validate_suites import registry
-from gpu_validate_suites.levels import SUITES
+from gpu_validate_suites.checks.kit import registry
+from gpu_validate_suites.contract.suites import SUITES
 
 ROOT = Path(__file__).parents[1]
 CHECKS = ROOT / "suites/gpu_validate_suites/checks"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpu_validate_suites.messages import planned, result_of
+from gpu_validate_suites.contract.messages import planned, result_of
 from tests.machine.running import Story, ids
 
 TEST = "pytest.tests/test_it.py::test_it[cuda:3]"

@@ -25,7 +25,7 @@ from gpu_validate.report import html as page
 from gpu_validate.report import junit, markdown, record, terminal
 from gpu_validate_suites.agent import masking, secrets
 from gpu_validate_suites.agent.wire import Tail, shorten
-from gpu_validate_suites.messages import planned, result_of
+from gpu_validate_suites.contract.messages import planned, result_of
 from tests.own_tests.project import Project, own_checks
 from tests.support import cli
 from tests.support.leaks import everything, leaked

@@ -15,7 +15,7 @@ from gpu_validate.judge.verdict import Policy, judge_run
 from gpu_validate.launch.transcript import Obstacle, Transcript
 from gpu_validate.matrix.load import load
 from gpu_validate.report import record
-from gpu_validate_suites.messages import planned, result_of
+from gpu_validate_suites.contract.messages import planned, result_of
 
 TODAY = date(2027, 1, 1)
 

@@ -6,10 +6,10 @@ The checks run on the CPU, and what they call is held against the build's own re
 import tensorflow as tf
 from tensorflow.python.framework import kernels, op_callbacks
 
-from gpu_validate_suites import registry
-from gpu_validate_suites.arrays import FLOAT16
+from gpu_validate_suites.backends.arrays import FLOAT16
 from gpu_validate_suites.backends.tensorflow import load
-from gpu_validate_suites.outcomes import Skip
+from gpu_validate_suites.checks.kit import registry
+from gpu_validate_suites.contract.outcomes import Skip
 
 seen = set()
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.tier("wheels")
 
 OPEN_PARTS = """
 import ctypes, sys
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.contract.outcomes import Failed
 from gpu_validate_suites.probes import lazy
 ctypes.CDLL(sys.argv[1])
 opener = lazy.Opener()

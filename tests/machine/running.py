@@ -6,7 +6,7 @@ from datetime import date
 from gpu_validate.judge.verdict import Policy, judge_run
 from gpu_validate.launch.transcript import Transcript
 from gpu_validate.matrix.model import Target
-from gpu_validate_suites.messages import planned, result_of
+from gpu_validate_suites.contract.messages import planned, result_of
 
 BARE = ("--framework", "none")
 

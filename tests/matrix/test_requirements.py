@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpu_validate_suites.requirements import parse_requirement, version_matches
+from gpu_validate_suites.contract.requirements import parse_requirement, version_matches
 
 NVIDIA = "2.13.0a0+gitabc.nv25.10"
 AMD = "2.4.0+rocm6.3.4.git7cecbf6d"

@@ -1,8 +1,8 @@
 """Call checks as a worker does."""
 
-from gpu_validate_suites import registry
-from gpu_validate_suites.meter import Meter
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.checks.kit import registry
+from gpu_validate_suites.checks.kit.meter import Meter
+from gpu_validate_suites.contract.outcomes import Failed
 
 
 def meter(duration=0.0, floors=None, baseline=None, progress=lambda share: None):

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gpu_validate_suites.arrays import FLOAT32, FLOATS, Array
+from gpu_validate_suites.backends.arrays import FLOAT32, FLOATS, Array
 from gpu_validate_suites.backends.native import crosscheck
 from gpu_validate_suites.checks.devices import computes
-from gpu_validate_suites.outcomes import DriverError, Mismatch, Skip
+from gpu_validate_suites.contract.outcomes import DriverError, Mismatch, Skip
 from tests.support.sim import MIB, Gpu
 
 VALUES = Array.seeded(FLOAT32, (100,), 0)

@@ -4,7 +4,7 @@ from pytest import approx  # noqa: PT013
 from gpu_validate_suites.backends.native import floors
 from gpu_validate_suites.checks import bandwidth
 from gpu_validate_suites.checks.bandwidth import device_memory, device_to_host, host_to_device, peer
-from gpu_validate_suites.outcomes import Mismatch, TooSlow
+from gpu_validate_suites.contract.outcomes import Mismatch, TooSlow
 from tests.native.running import failures, measured, meter
 from tests.support.sim import Gpu
 

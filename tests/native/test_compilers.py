@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gpu_validate_suites import kernels
+from gpu_validate_suites.backends.native import kernels
 from tests.sim import build
 from tests.support import sim, tiers
 
@@ -84,7 +84,7 @@ LOAD = """
 import json
 from gpu_validate_suites.backends import native
 from gpu_validate_suites.checks.devices import computes
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.contract.outcomes import Failed
 facts = {}
 try:
     computes(native.load("rocm", facts.update).devices[0])

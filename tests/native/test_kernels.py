@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpu_validate_suites.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOATS, Array
+from gpu_validate_suites.backends.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOATS, Array
 from gpu_validate_suites.backends.native import floats, patterns
 from gpu_validate_suites.backends.native.buffers import HostBuffer
 from gpu_validate_suites.backends.native.patterns import Pattern, Wrong

@@ -14,7 +14,7 @@ import gpu_validate_suites
 from gpu_validate_suites.backends import native
 from gpu_validate_suites.backends.native.hiprtc import CompileError
 from gpu_validate_suites.checks.devices import computes
-from gpu_validate_suites.outcomes import DriverError
+from gpu_validate_suites.contract.outcomes import DriverError
 from tests.sim import build
 from tests.support import sim
 
@@ -24,7 +24,7 @@ LOAD = """
 import json, sys
 from gpu_validate_suites.backends import native
 from gpu_validate_suites.checks.devices import computes
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.contract.outcomes import Failed
 facts = {"from": native.__file__}
 try:
     for device in native.load(sys.argv[1], facts.update).devices:

@@ -2,7 +2,7 @@ import pytest
 
 from gpu_validate_suites.checks import memory
 from gpu_validate_suites.checks.memory import NotCovered, patterns_read_back
-from gpu_validate_suites.outcomes import Mismatch
+from gpu_validate_suites.contract.outcomes import Mismatch
 from tests.native.running import measured, meter
 from tests.support.sim import MIB, Gpu
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from gpu_validate_suites import kernels
+from gpu_validate_suites.backends.native import kernels
 from gpu_validate_suites.backends.native.context import Context
-from gpu_validate_suites.outcomes import Mismatch
+from gpu_validate_suites.contract.outcomes import Mismatch
 from tests.native.running import failures
 from tests.support import sim
 

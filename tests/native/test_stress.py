@@ -1,7 +1,7 @@
 import pytest
 
 from gpu_validate_suites.checks.stress import burn
-from gpu_validate_suites.outcomes import Mismatch
+from gpu_validate_suites.contract.outcomes import Mismatch
 from tests.native.running import measured, meter
 from tests.support.sim import MIB, Gpu
 

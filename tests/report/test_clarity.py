@@ -9,7 +9,7 @@ from gpu_validate.launch.listener import Listener
 from gpu_validate.launch.order import Watcher
 from gpu_validate.report import html, terminal, words
 from gpu_validate.report.model import Cause
-from gpu_validate_suites.messages import planned, result_of
+from gpu_validate_suites.contract.messages import planned, result_of
 from tests.machine.running import Story
 from tests.report import samples
 from tests.support.cli import run

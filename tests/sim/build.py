@@ -8,7 +8,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from gpu_validate_suites import kernels
+from gpu_validate_suites.backends.native import kernels
 from tests.support import tiers
 
 SOURCES = Path(__file__).parent

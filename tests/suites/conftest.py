@@ -5,8 +5,8 @@ from unittest import mock
 
 import pytest
 
-from gpu_validate_suites import registry
-from gpu_validate_suites.meter import Meter
+from gpu_validate_suites.checks.kit import registry
+from gpu_validate_suites.checks.kit.meter import Meter
 
 
 @cache

@@ -8,8 +8,8 @@ from tests.support import cli, sim
 from tests.support.tiers import ROOT
 
 TOY = """
-from gpu_validate_suites.outcomes import Failed
-from gpu_validate_suites.registry import check
+from gpu_validate_suites.contract.outcomes import Failed
+from gpu_validate_suites.checks.kit.registry import check
 
 
 @check(backends=["native"], per="gpu")
@@ -24,8 +24,8 @@ def answers(device):
 def test_it_joins_its_level_and_can_fail_a_run(tmp_path, runs):
     suites = shutil.copytree(ROOT / "suites", tmp_path / "suites") / "gpu_validate_suites"
     (suites / "checks/toy.py").write_text(TOY)
-    table = (suites / "levels.py").read_text()
-    (suites / "levels.py").write_text(
+    table = (suites / "contract/suites.py").read_text()
+    (suites / "contract/suites.py").write_text(
         table.replace("SUITES = {", f'SUITES = {{"toy": Suite("quick", "kernels", "{runs}"),')
     )
     env = {**sim.Machine(gpus=2).env(), "PYTHONPATH": str(suites.parent)}

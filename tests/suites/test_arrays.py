@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from gpu_validate_suites.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS, Array
-from gpu_validate_suites.outcomes import Mismatch
-from gpu_validate_suites.verify import expect_close, expect_same_bits
+from gpu_validate_suites.backends.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS, Array
+from gpu_validate_suites.backends.verify import expect_close, expect_same_bits
+from gpu_validate_suites.contract.outcomes import Mismatch
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ from unittest import mock
 
 import pytest
 
-from gpu_validate_suites import registry
-from gpu_validate_suites.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
-from gpu_validate_suites.levels import FRAMEWORKS
-from gpu_validate_suites.outcomes import Failed, Mismatch
-from gpu_validate_suites.verify import Misplaced
+from gpu_validate_suites.backends.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
+from gpu_validate_suites.backends.verify import Misplaced
+from gpu_validate_suites.checks.kit import registry
+from gpu_validate_suites.contract.outcomes import Failed, Mismatch
+from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 pytestmark = pytest.mark.tier("frameworks")
 
@@ -182,7 +182,7 @@ def test_scatters_that_zeros_and_allclose_would_pass(run_check, backend, framewo
 
 def test_a_scatter_that_drops_the_items_of_a_list_fails(run_check):
     with (
-        mock.patch("gpu_validate_suites.scattering.scatter", return_value=[]),
+        mock.patch("gpu_validate_suites.checks.kit.scattering.scatter", return_value=[]),
         pytest.raises(Mismatch, match="length"),
     ):
         run_check("scatter.flat_list", "torch")

@@ -17,7 +17,7 @@ from gpu_validate.cli.report import report
 from gpu_validate.cli.run import run
 from gpu_validate.errors import Interrupted, Unwritable, UsageError
 from gpu_validate.version import __version__
-from gpu_validate_suites import lifetime
+from gpu_validate_suites.agent import lifetime
 
 _EPILOG = """\b
 Exit codes: 0 passed; 1 the image or the machine is at fault;

@@ -6,8 +6,8 @@ from gpu_validate.judge.diagnosis import Diagnosed
 from gpu_validate.judge.inspections import coverage
 from gpu_validate.judge.situation import Situation
 from gpu_validate.report.model import Check, Gpu, Image, Metric, TargetReport
-from gpu_validate_suites.levels import SUITES
-from gpu_validate_suites.messages import Planned, Result, result_of
+from gpu_validate_suites.contract.messages import Planned, Result, result_of
+from gpu_validate_suites.contract.suites import SUITES
 from gpu_validate_suites.probes.packages import COMPANIONS, provider
 
 _WORKING_FACTS = (

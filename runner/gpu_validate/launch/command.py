@@ -16,7 +16,7 @@ from gpu_validate.launch.conversation import Sink
 from gpu_validate.launch.guard import Guard
 from gpu_validate.launch.order import Order
 from gpu_validate.launch.waiting import any_done, in_background
-from gpu_validate_suites import lifetime
+from gpu_validate_suites.agent import lifetime
 
 TERM_PATIENCE = 3.0
 DRAIN_PATIENCE = 5.0

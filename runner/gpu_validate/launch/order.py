@@ -11,8 +11,8 @@ from gpu_validate.launch.own_tests.selection import Selection
 from gpu_validate.launch.transcript import INTERRUPTED, ObstacleError
 from gpu_validate.launch.waiting import TICK
 from gpu_validate.matrix.model import Target
-from gpu_validate_suites.messages import Request
-from gpu_validate_suites.requirements import canonical
+from gpu_validate_suites.contract.messages import Request
+from gpu_validate_suites.contract.requirements import canonical
 
 LEAST_PATIENCE = 10.0
 HEARTBEAT_PATIENCE = 60.0  # an agent gives up after this much silence from the runner

@@ -12,7 +12,7 @@ from gpu_validate.launch.order import Order
 from gpu_validate.launch.transcript import Obstacle, Transcript
 from gpu_validate.launch.waiting import any_done, in_background
 from gpu_validate.matrix.model import Target
-from gpu_validate_suites import lifetime
+from gpu_validate_suites.agent import lifetime
 
 _FILES_OF_THE_RUNNER, _FILES_OF_A_TARGET = 12, 12  # descriptors, at their peak
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from gpu_validate_suites.messages import Planned, Result
+from gpu_validate_suites.contract.messages import Planned, Result
 
 ObstacleKind = Literal[
     "engine-unreachable",

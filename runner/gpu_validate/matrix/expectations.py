@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from gpu_validate.matrix.units import format_bytes, parse_bytes, parse_count
-from gpu_validate_suites.requirements import parse_wanted, version_matches
+from gpu_validate_suites.contract.requirements import parse_wanted, version_matches
 
 _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     ">=": operator.ge,

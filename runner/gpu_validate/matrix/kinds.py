@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gpu_validate.matrix import expectations, units, values
 from gpu_validate.matrix.tree import Blank, Null, Text, Unresolved
-from gpu_validate_suites.levels import FRAMEWORKS
+from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 Schema = dict[str, Any]
 SCALAR: Schema = {"type": ["string", "number", "boolean"]}

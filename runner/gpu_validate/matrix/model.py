@@ -35,8 +35,8 @@ from gpu_validate.matrix.kinds import (
     scalar,
 )
 from gpu_validate.matrix.section import Section, key
-from gpu_validate_suites.levels import LEVELS, SUITES
-from gpu_validate_suites.requirements import Requirement
+from gpu_validate_suites.contract.requirements import Requirement
+from gpu_validate_suites.contract.suites import LEVELS, SUITES
 
 ACCELERATORS = ("cuda", "rocm", "gpu", "cpu", "mps", "xpu", "mlu", "auto")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from gpu_validate.matrix import hostlist
 from gpu_validate.matrix.tree import Unresolved
 from gpu_validate.matrix.units import parse_count
-from gpu_validate_suites.requirements import Requirement, parse_requirement
+from gpu_validate_suites.contract.requirements import Requirement, parse_requirement
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "n", "off", "0"), False

@@ -57,6 +57,7 @@ with os.fdopen(descriptor, "wb", closefd=temporary) as file:
     file.write(parts[1])
 sys.path.insert(0, location)
 
-from gpu_validate_suites.agent.start import Origin, start  # noqa: E402
+from gpu_validate_suites.agent.origin import Origin  # noqa: E402
+from gpu_validate_suites.agent.start import start  # noqa: E402
 
 start(Origin(parts[1], location, temporary, target_path, target_modules), parts[2])

@@ -10,7 +10,7 @@ import time
 from importlib.machinery import PathFinder
 from typing import Sequence
 
-from gpu_validate_suites.messages import Job, Request
+from gpu_validate_suites.contract.messages import Job, Request
 from gpu_validate_suites.probes import memory
 from gpu_validate_suites.probes.memory import Limit
 

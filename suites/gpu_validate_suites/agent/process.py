@@ -12,10 +12,9 @@ import threading
 import time
 from typing import IO, Any, Callable, Iterator
 
-from gpu_validate_suites import lifetime
-from gpu_validate_suites.agent import handover, oom
+from gpu_validate_suites.agent import handover, lifetime, oom
 from gpu_validate_suites.agent.wire import Decoder, Tail
-from gpu_validate_suites.messages import Job, Planned, Request, Result, planned, result_of
+from gpu_validate_suites.contract.messages import Job, Planned, Request, Result, planned, result_of
 from gpu_validate_suites.probes.loaded import mapped_libraries
 
 STACK_GRACE = 0.5  # the worker dumps its stack at the deadline; this is the time that it gets to do so

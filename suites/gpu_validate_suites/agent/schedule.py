@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from gpu_validate_suites.agent import neighbours
-from gpu_validate_suites.levels import FIRST_COMPUTATION, FRAMEWORKS, SUITES
-from gpu_validate_suites.messages import Job, Neighbours, Request, Result
-from gpu_validate_suites.outcomes import GpuFull
+from gpu_validate_suites.contract.messages import Job, Neighbours, Request, Result
+from gpu_validate_suites.contract.outcomes import GpuFull
+from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, FRAMEWORKS, SUITES
 
 Facts = Mapping[str, Mapping[str, Any]]
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 
-from gpu_validate_suites.messages import Result
+from gpu_validate_suites.contract.messages import Result
 
 PROJECT = "project"  # the tests that were sent, in the bundle and in the folder
 SPARE_PYTEST = "spare-pytest"  # in the bundle: zip files, each named after the oldest Python 3 that runs it

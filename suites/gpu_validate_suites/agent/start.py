@@ -6,20 +6,11 @@ import contextlib
 import json
 import os
 import sys
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from gpu_validate_suites.agent import oom
+from gpu_validate_suites.agent.origin import Origin
 from gpu_validate_suites.agent.wire import Sender
-
-
-class Origin(NamedTuple):
-    """What the bootstrap received, and what it found before it changed anything."""
-
-    bundle: bytes
-    location: str  # of the bundle, on sys.path
-    temporary: bool
-    target_path: list[str]
-    target_modules: set[str]
 
 
 def start(origin: Origin, body: bytes) -> NoReturn:

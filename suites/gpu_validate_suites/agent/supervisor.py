@@ -12,14 +12,13 @@ import time
 import traceback
 from typing import Any, Callable, Sequence
 
-from gpu_validate_suites import lifetime
-from gpu_validate_suites.agent import headroom, schedule, scratch, turns
+from gpu_validate_suites.agent import headroom, lifetime, schedule, scratch, turns
+from gpu_validate_suites.agent.origin import Origin
 from gpu_validate_suites.agent.outbox import Outbox
 from gpu_validate_suites.agent.process import WorkerProcess
-from gpu_validate_suites.agent.start import Origin
 from gpu_validate_suites.agent.wire import Sender
-from gpu_validate_suites.levels import FIRST_COMPUTATION
-from gpu_validate_suites.messages import Job, Planned, Request, Result
+from gpu_validate_suites.contract.messages import Job, Planned, Request, Result
+from gpu_validate_suites.contract.suites import FIRST_COMPUTATION
 from gpu_validate_suites.probes import machine
 
 MAX_HANGS_PER_DEVICE = 2

@@ -11,13 +11,12 @@ import traceback
 from types import TracebackType
 from typing import Callable, Iterable, Literal, Mapping
 
-from gpu_validate_suites import lifetime
-from gpu_validate_suites.agent import headroom, secrets, working_folder
-from gpu_validate_suites.agent.start import Origin
+from gpu_validate_suites.agent import headroom, lifetime, secrets, working_folder
+from gpu_validate_suites.agent.origin import Origin
 from gpu_validate_suites.agent.wire import Sender, shorten
-from gpu_validate_suites.messages import Job, Planned, Request, Result, result_of
-from gpu_validate_suites.meter import Meter
-from gpu_validate_suites.outcomes import Failed, RaisedElsewhere, Skip
+from gpu_validate_suites.checks.kit.meter import Meter
+from gpu_validate_suites.contract.messages import Job, Planned, Request, Result, result_of
+from gpu_validate_suites.contract.outcomes import Failed, RaisedElsewhere, Skip
 from gpu_validate_suites.probes import loaded
 
 MAX_RAW_TEXT = 200_000  # characters that the agent is given to mask; it then shortens them further

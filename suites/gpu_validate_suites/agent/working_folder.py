@@ -10,7 +10,7 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Sequence
 
-from gpu_validate_suites.messages import Request
+from gpu_validate_suites.contract.messages import Request
 from gpu_validate_suites.probes.files import entries
 from gpu_validate_suites.probes.loaded import STANDARD_LIBRARY
 

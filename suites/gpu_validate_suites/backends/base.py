@@ -7,14 +7,13 @@ kind of device to reach (cuda, rocm, mps, xpu, mlu), `cpu` for none, or None whe
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, Callable, Literal, Mapping, Sequence
+from typing import Any, Literal, Sequence
 
-from gpu_validate_suites.arrays import Array, DType
+from gpu_validate_suites.backends.arrays import Array, DType
 
 Tensor = Any  # whatever the back end keeps on a device; checks only hand it back
 Predicate = Literal["contains_nan", "contains_inf", "is_finite"]
 PREDICATES: tuple[Predicate, ...] = ("contains_nan", "contains_inf", "is_finite")
-Publish = Callable[[Mapping[str, object]], None]  # sends facts at once, so that they outlive a crash
 
 
 class Device(ABC):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import Any, Sequence, TypedDict
 
-from gpu_validate_suites.arrays import DType
+from gpu_validate_suites.backends.arrays import DType
 from gpu_validate_suites.backends.base import Device, Tensor
-from gpu_validate_suites.outcomes import Skip
+from gpu_validate_suites.contract.outcomes import Skip
 
 
 class GpuFacts(TypedDict, total=False):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from gpu_validate_suites.backends.base import Backend
-from gpu_validate_suites.meter import Meter
-from gpu_validate_suites.outcomes import Mismatch, TooSlow
-from gpu_validate_suites.registry import check
+from gpu_validate_suites.checks.kit.meter import Meter
+from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.contract.outcomes import Mismatch, TooSlow
 
 
 @check(backends=["torch"], per="backend")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 
-from gpu_validate_suites import reference
-from gpu_validate_suites.arrays import FLOAT32, Array
+from gpu_validate_suites.backends.arrays import FLOAT32, Array
 from gpu_validate_suites.backends.framework import FrameworkDevice
-from gpu_validate_suites.levels import FRAMEWORKS
-from gpu_validate_suites.outcomes import Skip
-from gpu_validate_suites.precision import tolerance
-from gpu_validate_suites.registry import check
-from gpu_validate_suites.verify import expect_close, fetch
+from gpu_validate_suites.backends.verify import expect_close, fetch
+from gpu_validate_suites.checks.kit import reference
+from gpu_validate_suites.checks.kit.precision import tolerance
+from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.contract.outcomes import Skip
+from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 
 @check(backends=FRAMEWORKS)

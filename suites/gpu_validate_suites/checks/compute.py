@@ -7,16 +7,10 @@ import itertools
 from types import ModuleType
 from typing import Sequence
 
-from gpu_validate_suites import reference
-from gpu_validate_suites.arrays import FLOAT32, FLOATS, Array, DType
+from gpu_validate_suites.backends.arrays import FLOAT32, FLOATS, Array, DType
 from gpu_validate_suites.backends.base import Backend, Tensor
 from gpu_validate_suites.backends.framework import FrameworkDevice
-from gpu_validate_suites.importing import has_code
-from gpu_validate_suites.levels import FRAMEWORKS
-from gpu_validate_suites.outcomes import Skip
-from gpu_validate_suites.precision import tolerance
-from gpu_validate_suites.registry import check
-from gpu_validate_suites.verify import (
+from gpu_validate_suites.backends.verify import (
     expect_close,
     expect_equal,
     expect_placed,
@@ -24,6 +18,12 @@ from gpu_validate_suites.verify import (
     expect_subnormals,
     fetch,
 )
+from gpu_validate_suites.checks.kit import reference
+from gpu_validate_suites.checks.kit.precision import tolerance
+from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.contract.outcomes import Skip
+from gpu_validate_suites.contract.suites import FRAMEWORKS
+from gpu_validate_suites.probes.importing import has_code
 
 
 @check(backends=FRAMEWORKS, dtype=FLOATS)

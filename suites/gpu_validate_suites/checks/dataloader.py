@@ -6,9 +6,9 @@ import os
 import sys
 
 from gpu_validate_suites.backends.base import Backend
-from gpu_validate_suites.outcomes import Failed
-from gpu_validate_suites.registry import check
-from gpu_validate_suites.verify import expect_equal, expect_placed
+from gpu_validate_suites.backends.verify import expect_equal, expect_placed
+from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.contract.outcomes import Failed
 
 
 class NoSharedMemory(Failed):

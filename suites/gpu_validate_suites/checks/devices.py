@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from gpu_validate_suites.arrays import FLOAT32, Array
+from gpu_validate_suites.backends.arrays import FLOAT32, Array
 from gpu_validate_suites.backends.base import Device
-from gpu_validate_suites.registry import check
-from gpu_validate_suites.verify import expect_same_bits, fetch
+from gpu_validate_suites.backends.verify import expect_same_bits, fetch
+from gpu_validate_suites.checks.kit.registry import check
 
 
 @check()

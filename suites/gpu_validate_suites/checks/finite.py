@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from typing import Iterator, Sequence
 
-from gpu_validate_suites.arrays import BFLOAT16, FLOAT16, FLOATS, Array, DType
+from gpu_validate_suites.backends.arrays import BFLOAT16, FLOAT16, FLOATS, Array, DType
 from gpu_validate_suites.backends.base import PREDICATES, Device, Predicate, Tensor
-from gpu_validate_suites.outcomes import Mismatch
-from gpu_validate_suites.registry import check
-from gpu_validate_suites.verify import expect_equal, expect_placed
+from gpu_validate_suites.backends.verify import expect_equal, expect_placed
+from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.contract.outcomes import Mismatch
 
 SMALL_SIZES = (3, 1031)
 LARGE_SIZE = 1_000_003

@@ -7,9 +7,9 @@ from gpu_validate_suites.backends.native.backend import Gpu
 from gpu_validate_suites.backends.native.buffers import Buffer
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.patterns import CHUNK, Pattern
-from gpu_validate_suites.meter import Meter
-from gpu_validate_suites.outcomes import DriverError, Failed
-from gpu_validate_suites.registry import check
+from gpu_validate_suites.checks.kit.meter import Meter
+from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.contract.outcomes import DriverError, Failed
 
 LARGEST_REGION = 1 << 30
 SMALLEST_REGION = 1 << 20  # after a refusal, smaller and smaller regions are asked for, down to this

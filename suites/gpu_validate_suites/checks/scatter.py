@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any, Sequence
 
-from gpu_validate_suites import reference
-from gpu_validate_suites.arrays import FLOAT32, FLOATS, Array, DType
+from gpu_validate_suites.backends.arrays import FLOAT32, FLOATS, Array, DType
 from gpu_validate_suites.backends.base import Backend, Device
 from gpu_validate_suites.backends.framework import FrameworkDevice
-from gpu_validate_suites.levels import FRAMEWORKS
-from gpu_validate_suites.outcomes import Mismatch
-from gpu_validate_suites.registry import check
-from gpu_validate_suites.scattering import scatter, scatter_to_each
-from gpu_validate_suites.verify import expect_equal, expect_same_bits, fetch
+from gpu_validate_suites.backends.verify import expect_equal, expect_same_bits, fetch
+from gpu_validate_suites.checks.kit import reference
+from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.checks.kit.scattering import scatter, scatter_to_each
+from gpu_validate_suites.contract.outcomes import Mismatch
+from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 LARGE = (257, 1021)  # a megabyte: small copies take another path through a driver
 

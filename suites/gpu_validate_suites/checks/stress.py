@@ -10,9 +10,9 @@ from gpu_validate_suites.backends.native.backend import Gpu
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.patterns import Pattern, Tally
 from gpu_validate_suites.backends.native.product import Product
-from gpu_validate_suites.meter import Meter
+from gpu_validate_suites.checks.kit.meter import Meter
+from gpu_validate_suites.checks.kit.registry import check
 from gpu_validate_suites.probes.readings import POWER_BRAKE, THERMAL_SLOWDOWN
-from gpu_validate_suites.registry import check
 
 MEMORY_SIZE = 8 << 30
 BATCH_SECONDS = 0.2  # of work queued at once, so that the GPU hardly ever waits for the host

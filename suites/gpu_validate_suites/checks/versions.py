@@ -10,11 +10,12 @@ import os
 import sys
 from types import ModuleType
 
-from gpu_validate_suites.backends.base import Backend, Publish
-from gpu_validate_suites.levels import FRAMEWORKS
-from gpu_validate_suites.outcomes import Failed, Skip
+from gpu_validate_suites.backends.base import Backend
+from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.contract.messages import Publish
+from gpu_validate_suites.contract.outcomes import Failed, Skip
+from gpu_validate_suites.contract.suites import FRAMEWORKS
 from gpu_validate_suites.probes import elf, lazy
-from gpu_validate_suites.registry import check
 
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # bare, and wrapped
 

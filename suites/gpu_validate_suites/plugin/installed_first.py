@@ -14,9 +14,9 @@ from typing import Any, Sequence
 
 import pytest
 
-from gpu_validate_suites.importing import holds_code
 from gpu_validate_suites.plugin.project import Project
 from gpu_validate_suites.probes import packages
+from gpu_validate_suites.probes.importing import holds_code
 
 _IGNORE_MISMATCH = "PY_IGNORE_IMPORTMISMATCH"
 

@@ -8,8 +8,8 @@ import re
 from pathlib import Path
 
 from gpu_validate_suites.agent.scratch import TEST_FILE, TEST_FOLDER
+from gpu_validate_suites.contract.requirements import canonical
 from gpu_validate_suites.probes.files import read
-from gpu_validate_suites.requirements import canonical
 
 
 class Project:

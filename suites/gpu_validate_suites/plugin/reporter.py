@@ -13,7 +13,7 @@ import pytest
 
 from gpu_validate_suites.agent.scratch import SESSION, head_output
 from gpu_validate_suites.agent.worker import Worker
-from gpu_validate_suites.messages import Planned, PytestRequest, planned, result_of
+from gpu_validate_suites.contract.messages import Planned, PytestRequest, planned, result_of
 from gpu_validate_suites.plugin import DEVICE_PARAMETER, explaining
 
 Wrapper = Generator[None, Any, None]

@@ -6,9 +6,9 @@ from typing import NamedTuple, Sequence
 
 import pytest
 
-from gpu_validate_suites.levels import FRAMEWORKS
+from gpu_validate_suites.contract.requirements import Requirement, canonical, parse_requirement
+from gpu_validate_suites.contract.suites import FRAMEWORKS
 from gpu_validate_suites.plugin import ACCELERATORS, devices, packages
-from gpu_validate_suites.requirements import Requirement, canonical, parse_requirement
 
 
 class Needs(NamedTuple):

@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 from typing import Any, Callable, Iterable, cast
 
-from gpu_validate_suites.backends.base import Publish
+from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.probes import files, kfd, pcie
 from gpu_validate_suites.probes.readings import GpuReadings, Process, RetiredPages
 

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.contract.outcomes import Failed
 from gpu_validate_suites.probes import elf, loader, packages
 from gpu_validate_suites.probes.loaded import mapped_libraries
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Callable, Iterable, TypedDict, cast
 
-from gpu_validate_suites.backends.base import Publish
-from gpu_validate_suites.backends.native.facts import COMPUTE_MODES, CallError
-from gpu_validate_suites.outcomes import DriverError
+from gpu_validate_suites.contract.drivers import COMPUTE_MODES, CallError
+from gpu_validate_suites.contract.messages import Publish
+from gpu_validate_suites.contract.outcomes import DriverError
 from gpu_validate_suites.probes import pcie
 from gpu_validate_suites.probes.loaded import mapped_libraries
 from gpu_validate_suites.probes.readings import GpuReadings, Process, RemappedRows, RetiredPages

@@ -8,7 +8,7 @@ import re
 from importlib import metadata
 from typing import Iterable, Mapping, Sequence, TypedDict
 
-from gpu_validate_suites.requirements import canonical
+from gpu_validate_suites.contract.requirements import canonical
 
 Installed = Mapping[str, metadata.Distribution]
 

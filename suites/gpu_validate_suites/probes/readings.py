@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from gpu_validate_suites.backends.native.facts import CallError
+from gpu_validate_suites.contract.drivers import CallError
 
 POWER_BRAKE = 0x80  # bits of `clock_reasons`
 THERMAL_SLOWDOWN = 0x20 | 0x40

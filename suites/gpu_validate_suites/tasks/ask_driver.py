@@ -9,7 +9,7 @@ from typing import Any
 from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.backends.native.facts import NO_DEVICE
 from gpu_validate_suites.backends.native.startup import start
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.contract.outcomes import Failed
 from gpu_validate_suites.probes import machine
 
 # What a library says with no kernel driver behind it: not initialised, a stub, too old, the system, unknown.

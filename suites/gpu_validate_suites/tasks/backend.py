@@ -10,17 +10,17 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Sequence, cast
 
-from gpu_validate_suites import registry
 from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.backends.base import Backend
-from gpu_validate_suites.importing import Package
-from gpu_validate_suites.levels import FIRST_COMPUTATION
-from gpu_validate_suites.messages import Planned, Result, planned
-from gpu_validate_suites.meter import Meter
-from gpu_validate_suites.outcomes import GpuFull
+from gpu_validate_suites.checks.kit import registry
+from gpu_validate_suites.checks.kit.meter import Meter
+from gpu_validate_suites.checks.kit.registry import Case
+from gpu_validate_suites.contract.messages import Planned, Result, planned
+from gpu_validate_suites.contract.outcomes import GpuFull
+from gpu_validate_suites.contract.suites import FIRST_COMPUTATION
 from gpu_validate_suites.probes import pci
+from gpu_validate_suites.probes.importing import Package
 from gpu_validate_suites.probes.system import temporary_folder
-from gpu_validate_suites.registry import Case
 
 if TYPE_CHECKING:
     from gpu_validate_suites.backends.native.backend import NativeBackend

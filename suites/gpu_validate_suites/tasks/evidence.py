@@ -9,7 +9,7 @@ from typing import Sequence
 
 from gpu_validate_suites.agent import working_folder
 from gpu_validate_suites.agent.worker import Worker
-from gpu_validate_suites.messages import Result
+from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.probes import evidence, loader, packages, shadows
 
 

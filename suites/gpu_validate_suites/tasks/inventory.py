@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from gpu_validate_suites.agent import working_folder
 from gpu_validate_suites.agent.worker import Worker
+from gpu_validate_suites.contract.requirements import canonical
 from gpu_validate_suites.probes import accelerators, machine, packages, system
-from gpu_validate_suites.requirements import canonical
 
 
 def run(worker: Worker) -> None:

@@ -6,9 +6,9 @@ import sys
 
 from gpu_validate_suites.agent import working_folder
 from gpu_validate_suites.agent.worker import Worker
-from gpu_validate_suites.importing import has_code, import_module
-from gpu_validate_suites.messages import planned
-from gpu_validate_suites.verify import expect_subnormals
+from gpu_validate_suites.backends.verify import expect_subnormals
+from gpu_validate_suites.contract.messages import planned
+from gpu_validate_suites.probes.importing import has_code, import_module
 
 
 def run(worker: Worker) -> None:

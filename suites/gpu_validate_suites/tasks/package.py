@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from gpu_validate_suites.agent.worker import Worker
-from gpu_validate_suites.importing import Package
-from gpu_validate_suites.messages import planned
-from gpu_validate_suites.verify import expect_subnormals
+from gpu_validate_suites.backends.verify import expect_subnormals
+from gpu_validate_suites.contract.messages import planned
+from gpu_validate_suites.probes.importing import Package
 
 
 def run(worker: Worker) -> None:

@@ -10,7 +10,7 @@ from gpu_validate.judge.causes.pip import pip, torch_index
 from gpu_validate.judge.causes.rule import Finding, cause, headline
 from gpu_validate.judge.inspections.support import code_by_part
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.levels import FRAMEWORKS
+from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 _NO_CODE = (
     r"no kernel image is available",

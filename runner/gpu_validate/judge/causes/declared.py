@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from packaging.requirements import InvalidRequirement, Requirement
 
 from gpu_validate.judge.situation import Situation
+from gpu_validate_suites.contract.requirements import canonical, version_matches
 from gpu_validate_suites.probes.packages import provider
-from gpu_validate_suites.requirements import canonical, version_matches
 
 
 def applicable(seen: Situation, lines: Iterable[str], extra: str = "") -> list[Requirement]:

@@ -9,7 +9,7 @@ from gpu_validate.judge.causes.linking import outdated_wheel
 from gpu_validate.judge.causes.pip import pip, release
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.requirements import canonical
+from gpu_validate_suites.contract.requirements import canonical
 
 _NUMPY_ABI = (
     r"_ARRAY_API not found",

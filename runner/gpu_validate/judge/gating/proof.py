@@ -9,8 +9,8 @@ from typing import NamedTuple
 from gpu_validate.judge.inspections import coverage
 from gpu_validate.judge.situation import Situation
 from gpu_validate_suites.agent.scratch import IN_SETUP, SESSION
-from gpu_validate_suites.levels import FIRST_COMPUTATION, SUITES
-from gpu_validate_suites.messages import Result
+from gpu_validate_suites.contract.messages import Result
+from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
 
 _MOST_GPUS = 1024
 _FAILED = ("failed", "error")

@@ -7,7 +7,7 @@ from gpu_validate.judge.inspections.results import failed, passed, skipped
 from gpu_validate.judge.layers import count
 from gpu_validate.judge.masks import masks
 from gpu_validate.judge.situation import VENDORS, Situation
-from gpu_validate_suites.messages import Result
+from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.probes import pci
 
 TENSORFLOW_MULTIPROCESSORS = 8  # it ignores a GPU with fewer, if there is a larger one

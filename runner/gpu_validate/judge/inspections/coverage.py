@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gpu_validate.judge.inspections.results import failed, passed, skipped
 from gpu_validate.judge.situation import Situation
-from gpu_validate_suites.levels import FIRST_COMPUTATION, FRAMEWORKS, SUITES
-from gpu_validate_suites.messages import Result
+from gpu_validate_suites.contract.messages import Result
+from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, FRAMEWORKS, SUITES
 from gpu_validate_suites.probes import machine
 
 WITHHELD = "devices.auto"

@@ -7,7 +7,7 @@ from gpu_validate.judge import layers
 from gpu_validate.judge.inspections.results import failed, noted, passed, skipped, unanswered
 from gpu_validate.judge.layers import count
 from gpu_validate.judge.situation import Situation
-from gpu_validate_suites.messages import Result
+from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.probes.readings import POWER_BRAKE, THERMAL_SLOWDOWN
 
 SEVERAL_POLLS = 3

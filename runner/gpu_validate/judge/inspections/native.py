@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gpu_validate.judge.inspections.results import failed, skipped
 from gpu_validate.judge.situation import Situation
-from gpu_validate_suites.levels import FIRST_COMPUTATION, SUITES
-from gpu_validate_suites.messages import Result
+from gpu_validate_suites.contract.messages import Result
+from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
 
 LISTING = "devices.list[native]"
 # The driver's PTX compiler is absent, switched off, or older than our PTX.

@@ -9,9 +9,9 @@ from gpu_validate.judge.causes.pip import public
 from gpu_validate.judge.inspections.results import failed, passed, unanswered
 from gpu_validate.judge.situation import Situation
 from gpu_validate.report import words
-from gpu_validate_suites.messages import Result
+from gpu_validate_suites.contract.messages import Result
+from gpu_validate_suites.contract.requirements import Requirement, canonical, version_matches
 from gpu_validate_suites.probes.packages import Declared, provider
-from gpu_validate_suites.requirements import Requirement, canonical, version_matches
 
 EXTRA = "versions.extra["
 

@@ -1,6 +1,6 @@
 """Results for the checks that the runner makes itself."""
 
-from gpu_validate_suites.messages import Result, planned, result_of
+from gpu_validate_suites.contract.messages import Result, planned, result_of
 
 
 def passed(id: str, message: str = "", *, backend: str | None = None, device: str | None = None) -> Result:

@@ -15,7 +15,7 @@ from gpu_validate.launch.own_tests import project, spare
 from gpu_validate.launch.own_tests.selection import Selection, Unsendable
 from gpu_validate.matrix.model import Target
 from gpu_validate_suites.agent.scratch import PROJECT, SPARE_PYTEST
-from gpu_validate_suites.messages import PytestRequest, Result
+from gpu_validate_suites.contract.messages import PytestRequest, Result
 
 _MISSING = re.compile(
     r"(?i)no such file|not ?found|exist|is_?file|is_?dir|(cannot|could not|unable to) (open|find)"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gpu_validate_suites.backends.base import Publish
     from gpu_validate_suites.backends.native.backend import NativeBackend
+    from gpu_validate_suites.contract.messages import Publish
 
 
 def load(accelerator: str | None, publish: Publish) -> NativeBackend:

@@ -7,12 +7,12 @@ import math
 from contextlib import ExitStack
 from typing import NamedTuple, NoReturn, Sequence
 
-from gpu_validate_suites.arrays import FLOAT32, Array, DType
+from gpu_validate_suites.backends.arrays import FLOAT32, Array, DType
 from gpu_validate_suites.backends.base import Backend, Device, Predicate
 from gpu_validate_suites.backends.native import floats
 from gpu_validate_suites.backends.native.buffers import POISON, Buffer, HostBuffer, common_size
 from gpu_validate_suites.backends.native.context import Context
-from gpu_validate_suites.outcomes import Skip
+from gpu_validate_suites.contract.outcomes import Skip
 
 
 class Tensor(NamedTuple):

@@ -6,7 +6,7 @@ import ctypes
 from typing import Any
 
 from gpu_validate_suites.backends.native.tables import Table
-from gpu_validate_suites.outcomes import DriverError
+from gpu_validate_suites.contract.outcomes import DriverError
 
 
 class Binding:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpu_validate_suites.backends.native.facts import NO_DEVICE
 from gpu_validate_suites.backends.native.startup import start
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.contract.outcomes import Failed
 
 
 def either() -> str:

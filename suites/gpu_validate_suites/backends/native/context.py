@@ -11,8 +11,8 @@ from typing import Any, Callable
 from gpu_validate_suites.backends.native.buffers import POISON, Buffer, HostBuffer, common_size
 from gpu_validate_suites.backends.native.drivers import Driver
 from gpu_validate_suites.backends.native.facts import NativeDevice
-from gpu_validate_suites.kernels import BLOCK
-from gpu_validate_suites.outcomes import DriverError
+from gpu_validate_suites.backends.native.kernels import BLOCK
+from gpu_validate_suites.contract.outcomes import DriverError
 
 EVENT_RESOLUTION = 0.0005  # milliseconds
 

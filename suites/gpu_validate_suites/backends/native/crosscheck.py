@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Callable, Iterator
 
-from gpu_validate_suites.arrays import DType
+from gpu_validate_suites.backends.arrays import DType
 from gpu_validate_suites.backends.base import PREDICATES, Device, Tensor
 from gpu_validate_suites.backends.native import floats
 from gpu_validate_suites.backends.native.buffers import Buffer
@@ -15,8 +15,8 @@ from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.hiprtc import CompileError
 from gpu_validate_suites.backends.native.libraries import LoadError
 from gpu_validate_suites.backends.native.startup import DRIVERS, start
-from gpu_validate_suites.outcomes import Skip
-from gpu_validate_suites.verify import expect_equal
+from gpu_validate_suites.backends.verify import expect_equal
+from gpu_validate_suites.contract.outcomes import Skip
 
 SIZE = 65_543  # several blocks, and a tail
 

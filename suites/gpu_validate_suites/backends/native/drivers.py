@@ -7,11 +7,10 @@ import threading
 import uuid
 from abc import ABC, abstractmethod
 
-from gpu_validate_suites import kernels
-from gpu_validate_suites.backends.base import Publish
-from gpu_validate_suites.backends.native import hiprtc, libraries, tables
+from gpu_validate_suites.backends.native import hiprtc, kernels, libraries, tables
 from gpu_validate_suites.backends.native.binding import Binding
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.contract.messages import Publish
+from gpu_validate_suites.contract.outcomes import Failed
 
 
 class Driver(Binding, ABC):

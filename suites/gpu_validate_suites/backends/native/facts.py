@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-
-class CallError(TypedDict):
-    call: str  # cuInit
-    code: int  # 802
-    name: str  # CUDA_ERROR_SYSTEM_NOT_READY
+from gpu_validate_suites.contract.drivers import CallError
 
 
 class NativeDevice(TypedDict, total=False):
@@ -39,4 +35,3 @@ class NativeFacts(TypedDict, total=False):
 
 
 NO_DEVICE = (100, 101)  # from starting either driver: HIP 5 gives the second
-COMPUTE_MODES = ("default", "exclusive-thread", "prohibited", "exclusive-process")  # by code, in every API

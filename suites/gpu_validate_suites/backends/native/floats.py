@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import struct
 
-from gpu_validate_suites.arrays import DType
+from gpu_validate_suites.backends.arrays import DType
 from gpu_validate_suites.backends.base import Predicate
 from gpu_validate_suites.backends.native.buffers import Buffer
 from gpu_validate_suites.backends.native.context import Context
-from gpu_validate_suites.outcomes import Mismatch
+from gpu_validate_suites.contract.outcomes import Mismatch
 
 HAS_NAN, HAS_INF = 1, 2
 CLASSES = {0: "finite values", HAS_NAN: "NaN", HAS_INF: "Inf", HAS_NAN | HAS_INF: "NaN and Inf"}

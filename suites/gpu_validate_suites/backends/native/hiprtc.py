@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import ctypes
 
-from gpu_validate_suites import kernels
-from gpu_validate_suites.backends.native import libraries, tables
+from gpu_validate_suites.backends.native import kernels, libraries, tables
 from gpu_validate_suites.backends.native.binding import Binding
-from gpu_validate_suites.outcomes import DriverError, Failed
+from gpu_validate_suites.contract.outcomes import DriverError, Failed
 
 
 class CompileError(Failed):

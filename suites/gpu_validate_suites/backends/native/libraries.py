@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any, Iterable, Iterator
 
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.contract.outcomes import Failed
 from gpu_validate_suites.probes import loader
 
 HIP_SONAMES = range(10, 4, -1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gpu_validate_suites.backends.native.buffers import Buffer
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.room import measure
-from gpu_validate_suites.outcomes import Mismatch
+from gpu_validate_suites.contract.outcomes import Mismatch
 
 CHUNK = 16  # bytes; a buffer is a whole number of them, and at most 32 GiB
 ALL_BITS = (1 << 64) - 1

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from gpu_validate_suites.arrays import FLOAT32, Array
+from gpu_validate_suites.backends.arrays import FLOAT32, Array
 from gpu_validate_suites.backends.native import floats, room
 from gpu_validate_suites.backends.native.buffers import POISON, Buffer
 from gpu_validate_suites.backends.native.context import Context
+from gpu_validate_suites.backends.native.kernels import BLOCK
 from gpu_validate_suites.backends.native.patterns import Pattern, Tally, scramble
-from gpu_validate_suites.kernels import BLOCK
-from gpu_validate_suites.outcomes import Mismatch
+from gpu_validate_suites.contract.outcomes import Mismatch
 
 TILE = 128  # as in kernels.cu
 MOST_TILES_ACROSS = 64

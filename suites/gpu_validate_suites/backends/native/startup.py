@@ -5,12 +5,13 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any, Callable, cast
 
-from gpu_validate_suites.backends.base import Publish
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.drivers import Cuda, Driver, Hip
-from gpu_validate_suites.backends.native.facts import COMPUTE_MODES, CallError, NativeDevice
+from gpu_validate_suites.backends.native.facts import NativeDevice
 from gpu_validate_suites.backends.native.libraries import LoadError
-from gpu_validate_suites.outcomes import DriverError
+from gpu_validate_suites.contract.drivers import COMPUTE_MODES, CallError
+from gpu_validate_suites.contract.messages import Publish
+from gpu_validate_suites.contract.outcomes import DriverError
 
 DRIVERS: dict[str | None, type[Cuda | Hip]] = {"cuda": Cuda, "rocm": Hip}
 

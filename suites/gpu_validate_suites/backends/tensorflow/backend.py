@@ -8,12 +8,13 @@ from typing import Any, Sequence
 import numpy
 import tensorflow as tf
 
-from gpu_validate_suites.arrays import DTYPES, Array
-from gpu_validate_suites.backends.base import Backend, Device, Publish, Tensor
+from gpu_validate_suites.backends.arrays import DTYPES, Array
+from gpu_validate_suites.backends.base import Backend, Device, Tensor
 from gpu_validate_suites.backends.framework import GpuFacts
 from gpu_validate_suites.backends.tensorflow.build import vendor
 from gpu_validate_suites.backends.tensorflow.device import TensorFlowDevice
-from gpu_validate_suites.outcomes import Mismatch
+from gpu_validate_suites.contract.messages import Publish
+from gpu_validate_suites.contract.outcomes import Mismatch
 
 # What TensorFlow and its plug-ins call each accelerator.
 _DEVICE_TYPES = {"cuda": "GPU", "rocm": "GPU", "mps": "GPU", "xpu": "XPU", "mlu": "MLU"}

@@ -10,10 +10,10 @@ import numpy
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from gpu_validate_suites.arrays import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64, Array, DType
+from gpu_validate_suites.backends.arrays import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64, Array, DType
 from gpu_validate_suites.backends.base import Backend, Predicate, Tensor
 from gpu_validate_suites.backends.framework import FrameworkDevice, require_bfloat16_units
-from gpu_validate_suites.outcomes import Skip
+from gpu_validate_suites.contract.outcomes import Skip
 
 _ELEMENT_TESTS = {"contains_nan": "is_nan", "contains_inf": "is_inf", "is_finite": "is_finite"}
 

@@ -10,12 +10,13 @@ from typing import Sequence
 
 import torch
 
-from gpu_validate_suites.arrays import DTYPES, Array
-from gpu_validate_suites.backends.base import Backend, Device, Publish, Tensor
+from gpu_validate_suites.backends.arrays import DTYPES, Array
+from gpu_validate_suites.backends.base import Backend, Device, Tensor
 from gpu_validate_suites.backends.framework import GpuFacts
 from gpu_validate_suites.backends.torch.build import vendor
 from gpu_validate_suites.backends.torch.device import TorchDevice
-from gpu_validate_suites.outcomes import Mismatch
+from gpu_validate_suites.contract.messages import Publish
+from gpu_validate_suites.contract.outcomes import Mismatch
 
 
 def load(accelerator: str | None, publish: Publish) -> TorchBackend:

@@ -9,10 +9,10 @@ from typing import Any, Iterator, Sequence
 
 import torch
 
-from gpu_validate_suites.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, DType
+from gpu_validate_suites.backends.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, DType
 from gpu_validate_suites.backends.base import Backend, Device, Predicate, Tensor
 from gpu_validate_suites.backends.framework import FrameworkDevice, require_bfloat16_units
-from gpu_validate_suites.outcomes import Skip
+from gpu_validate_suites.contract.outcomes import Skip
 
 _INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 _ELEMENT_TESTS = {"contains_nan": "isnan", "contains_inf": "isinf", "is_finite": "isfinite"}

@@ -11,10 +11,10 @@ import torch
 
 from gpu_validate_suites.backends.framework import FrameworkFacts
 from gpu_validate_suites.backends.torch.build import vendor
-from gpu_validate_suites.importing import has_code
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.contract.outcomes import Failed
 from gpu_validate_suites.probes import elf, fatbin, lazy
 from gpu_validate_suites.probes.files import entries
+from gpu_validate_suites.probes.importing import has_code
 
 _FLAVOURS = {"cpu": None, "cu": "cuda", "rocm": "rocm", "xpu": "xpu"}
 

@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 from gpu_validate_suites.backends.base import Tensor
-from gpu_validate_suites.outcomes import RaisedElsewhere, Skip
+from gpu_validate_suites.contract.outcomes import RaisedElsewhere, Skip
 
 GPU_ELEMENTS = 64 << 20  # 256 MiB: large enough for the links, not the latency, to set the rate
 CPU_ELEMENTS = 1 << 20

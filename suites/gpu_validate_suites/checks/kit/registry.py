@@ -6,7 +6,7 @@ import importlib
 import itertools
 from typing import Any, Callable, Iterable, Iterator, Literal, NamedTuple, Sequence, TypeVar
 
-from gpu_validate_suites.levels import FRAMEWORKS
+from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 Function = TypeVar("Function", bound=Callable[..., None])
 Scope = Literal["device", "gpu", "pair", "backend"]

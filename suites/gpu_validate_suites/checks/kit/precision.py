@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Sequence
 
-from gpu_validate_suites.arrays import FLOAT16, FLOAT32, DType
+from gpu_validate_suites.backends.arrays import FLOAT16, FLOAT32, DType
 
 
 def tolerance(device: str, dtype: DType, wanted: Sequence[float], terms: int) -> float:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict, cast
+from typing import Any, Callable, Literal, Mapping, TypedDict, cast
+
+Publish = Callable[[Mapping[str, object]], None]  # sends facts at once, so that they outlive a crash
 
 
 class PytestRequest(TypedDict):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from gpu_validate_suites.arrays import Array
+from gpu_validate_suites.backends.arrays import Array
 from gpu_validate_suites.backends.base import Device, Tensor
-from gpu_validate_suites.outcomes import Failed, Mismatch
+from gpu_validate_suites.contract.outcomes import Failed, Mismatch
 from gpu_validate_suites.probes.loaded import flushes_subnormals
 
 

@@ -37,7 +37,7 @@ def canonical(name: str) -> str:
 
 def parse_requirement(text: str) -> Requirement:
     """Read `torch`, `jax[cuda]>=0.6,<1` or `torch 2.4`. Raises ValueError, with what to write instead."""
-    from gpu_validate_suites import pep440
+    from gpu_validate_suites.contract import pep440
 
     head, _, last = text.strip().rpartition(" ")
     bare = last if re.match(r"[vV]?[0-9]", last) and re.search(r"[\w\]]\s*$", head) else ""
@@ -86,7 +86,7 @@ def _clauses(text: str) -> list[tuple[str, str]]:
 def _is_valid(operator: str, version: str) -> bool:
     if operator != "~=" and re.fullmatch(_RELEASE, version):
         return True  # The usual case, without the cost of importing packaging.
-    from gpu_validate_suites.pep440 import InvalidSpecifier, Specifier
+    from gpu_validate_suites.contract.pep440 import InvalidSpecifier, Specifier
 
     try:
         Specifier((operator or "==") + version)
@@ -96,7 +96,7 @@ def _is_valid(operator: str, version: str) -> bool:
 
 
 def _holds(operator: str, version: str, actual: str) -> bool:
-    from gpu_validate_suites.pep440 import Specifier, Version
+    from gpu_validate_suites.contract.pep440 import Specifier, Version
 
     if operator == "===":
         return version.lower() == actual.lower()
@@ -126,7 +126,7 @@ def _starts_with(found: Version, prefix: Version) -> bool:
 
 def _read(actual: str) -> Version | None:
     """Vendors append what they like (`6.1.40093-f61212abc`): beyond PEP 440, the leading numbers count."""
-    from gpu_validate_suites.pep440 import InvalidVersion, Version
+    from gpu_validate_suites.contract.pep440 import InvalidVersion, Version
 
     # A dash is followed by a build number (ROCm's 6.3.4-76), which PEP 440 would take for a post-release.
     try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable, Mapping
 
-from gpu_validate_suites.messages import Metric
+from gpu_validate_suites.contract.messages import Metric
 
 
 class Meter:

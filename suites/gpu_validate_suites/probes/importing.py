@@ -10,7 +10,7 @@ from importlib.metadata import Distribution
 from types import ModuleType
 from typing import Sequence
 
-from gpu_validate_suites.outcomes import Failed
+from gpu_validate_suites.contract.outcomes import Failed
 from gpu_validate_suites.probes import elf, packages
 
 

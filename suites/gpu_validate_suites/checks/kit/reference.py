@@ -7,7 +7,7 @@ import math
 import operator
 from typing import Callable, List, Sequence
 
-from gpu_validate_suites.arrays import Array
+from gpu_validate_suites.backends.arrays import Array
 
 Matrix = List[Sequence[float]]
 

@@ -1,0 +1,1 @@
+"""What checks are written with: their registry, references, tolerances and meter."""
