@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+pytest.register_assert_rewrite("tests.machine.running")
+
 pytest_plugins = [
     "tests.support.tiers",
     "tests.support.engine",

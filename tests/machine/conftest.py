@@ -3,8 +3,6 @@ import pytest
 from tests.support import sim
 from tests.support.host import Host
 
-pytest.register_assert_rewrite("tests.machine.running")
-
 
 @pytest.fixture(params=sim.ACCELERATORS)
 def vendor(request):

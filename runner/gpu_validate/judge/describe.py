@@ -10,13 +10,8 @@ from gpu_validate_suites.contract.messages import Planned, Result, result_of
 from gpu_validate_suites.contract.suites import SUITES
 from gpu_validate_suites.probes.packages import COMPANIONS, provider
 
-_WORKING_FACTS = (
-    "checkouts",
-    "evidence",
-    "extras",
-    "requirements",
-    "run",
-)  # the rules read them; a report's readers need not
+# The rules read these facts, and a report's readers need not.
+_WORKING_FACTS = ("checkouts", "evidence", "extras", "requirements", "run")
 _VENDOR_WHEELS = ("nvidia-", "cuda-", "rocm")
 
 

@@ -112,7 +112,7 @@ class Supervisor:
         declared = self._request["accelerator"]
         shown = machine.resolve(declared, self._request["hardware"])
         self._forward({"type": "facts", "key": "run", "values": {"accelerator": shown}})
-        if (declared, shown) == ("auto", "cpu"):
+        if (declared, shown) == ("auto", "cpu") and machine.may_hide_a_driver():
             self._run_job({"task": "ask_driver", "name": "auto"})
         self._request["accelerator"] = self._facts["run"]["accelerator"]
         for jobs in schedule.stages(self._request, self._facts, self._failures, self._take_turn):

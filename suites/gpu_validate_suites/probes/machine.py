@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import sys
 from typing import TypedDict
 
 from gpu_validate_suites.probes import kfd, loader, nodes, nvidia_module, pci
-from gpu_validate_suites.probes.files import entries
+from gpu_validate_suites.probes.files import entries, read
 from gpu_validate_suites.probes.nodes import KFD, NVIDIA_CONTROL, NVIDIA_GPU, RENDER
 
 WSL_LIBRARIES = "/usr/lib/wsl"
@@ -75,6 +77,18 @@ def shown_by_kernel(machine: MachineFacts) -> str | None:
     if "rocm" not in listed and not all(gpu["integrated"] for gpu in machine.get("kfd", [])):
         vendors.append("rocm")
     return min(vendors, default=None)
+
+
+def may_hide_a_driver() -> bool:
+    """Whether a driver is worth asking, which takes a process, though the kernel shows no GPU."""
+    if sys.platform != "linux" or os.path.exists("/dev/dxg"):
+        return sys.platform != "darwin"
+    # Distributions install the HIP runtime with or without a GPU, so it counts only where it was asked for.
+    asked_for = [name for folder in loader.entries_of("LD_LIBRARY_PATH") for name in entries(folder)]
+    if any(name.startswith(("libcuda.so", "libamdhip64.so")) for name in asked_for):
+        return True
+    in_the_system = glob.glob("/usr/lib*/libcuda.so.1") + glob.glob("/usr/lib/*-linux-gnu/libcuda.so.1")
+    return bool(in_the_system) or "libcuda" in os.environ.get("LD_PRELOAD", "") + read("/etc/ld.so.cache")
 
 
 def in_container() -> bool:

@@ -62,9 +62,8 @@ class _Starts:
         kept = interpreters.try_each(order, attempt)
         lost_input = kept.obstacle and handover.NO_INPUT in kept.obstacle.output
         if lost_input and self._reading and self._reading.prepares_the_job:
-            self._lends_input = (
-                True  # a shell gives a background job /dev/null, and the container's init has ours
-            )
+            # A shell gives a background job /dev/null. The container's init still has our input.
+            self._lends_input = True
             kept = interpreters.try_each(order, attempt)
         if kept.obstacle:
             kept.obstacle = kept.obstacle._replace(
