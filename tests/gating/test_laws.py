@@ -101,9 +101,7 @@ def a_waiver_excuses_only_a_failure():
     def check(world, troubles, listed):
         transcript = world.transcript()
         losses = [each for each in troubles if w.make_trouble(transcript, each) and each[0] in w.LOSSES]
-        # A crash accounts for what it kept from running, and then the two are one named failure.
-        explained = {each[0] for each in losses} == {"lose"} and len(losses) < len(troubles)
-        if losses and not explained:
+        if losses:
             assert w.judged(world, transcript, listed).exit_code != 0, "a waiver stood in for a proof"
 
     w.seeded(check, w.worlds, st.lists(w.troubles, min_size=1, max_size=2), w.waivers, examples=600)

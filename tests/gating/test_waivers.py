@@ -2,6 +2,8 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from gpu_validate_suites.contract.messages import planned, result_of
+from tests.gating import worlds
 from tests.support import sim
 from tests.support.cli import run_matrix
 from tests.support.envs import Env
@@ -102,3 +104,15 @@ def test_no_waiver_replaces_a_gpu(tmp_path, waiver):
     matrix = f"targets: {{t: {{{target}}}}}\nwaivers: [{{{waiver}, reason: hope}}]"
     result = run_matrix(tmp_path, matrix, env=sim.Machine(gpus=1).env())
     assert (result.code, result.warnings) == (1, ["waiver-refused"]), result
+
+
+@pytest.mark.parametrize(("blocked", "verdict"), [("finite.scan", "passed"), ("finite.other", "failed")])
+def test_a_waived_crash_stands_only_for_the_same_check_in_other_types(blocked, verdict):
+    world = worlds.World(0, ("torch",), (), (), (), ("finite",))
+    transcript = world.transcript()
+    crashed, unrun = (
+        planned(id, "torch", "cpu") for id in ("finite.scan[torch,cpu,a]", f"{blocked}[torch,cpu,b]")
+    )
+    transcript.planned |= {check["id"]: check for check in (crashed, unrun)}
+    transcript.results[crashed["id"]] = result_of(crashed, status="error", kind="crash", message="SIGSEGV")
+    assert worlds.judged(world, transcript, [{"cause": "unknown", "reason": "known"}]).verdict == verdict

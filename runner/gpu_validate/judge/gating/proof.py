@@ -9,8 +9,8 @@ from typing import NamedTuple
 from gpu_validate.judge.inspections import coverage
 from gpu_validate.judge.situation import Situation
 from gpu_validate_suites.agent.scratch import IN_SETUP, SESSION
-from gpu_validate_suites.contract.messages import Result
-from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
+from gpu_validate_suites.contract.messages import Planned, Result
+from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, FRAMEWORKS, SUITES
 
 _MOST_GPUS = 1024
 _FAILED = ("failed", "error")
@@ -83,22 +83,30 @@ def _gpus(seen: Situation) -> Iterator[Gap]:
 
 
 def _results(seen: Situation) -> Iterator[Gap]:
-    """Every check that was announced has a result, or stands behind a failure that stopped it."""
+    """Every check that was announced has a result. Two things stand for one: the crash of the same check
+    in another type, and the failure to start of a framework that the target does not list."""
     failures = [each for each in seen.results.values() if each.get("status") in _FAILED]
-    stopped = {
-        each["backend"]
-        for each in failures
-        if each["backend"] and (each["status"] == "error" or each["id"].startswith(_STOPS_A_BACKEND))
+    crashed = {
+        _function_on_device(each) for each in failures if each["status"] == "error" and each["backend"]
     }
+    unlisted = FRAMEWORKS if seen.target.frameworks is None else ()
+    stopped = {each["backend"] for each in failures if each["id"].startswith(_STOPS_A_BACKEND)} & set(
+        unlisted
+    )
     for id, check in {**seen.transcript.running, **seen.transcript.planned, **seen.results}.items():
         if _status(seen, id):
             continue
         import_failed = _status(seen, id.replace("versions.package[", "versions.import[")) in _FAILED
-        if check["suite"] == "pytest" or not (import_failed or check["backend"] in stopped):
+        explained = import_failed or check["backend"] in stopped or _function_on_device(check) in crashed
+        if check["suite"] == "pytest" or not explained:
             yield Gap(f"{id} gave no result", lost=True)
     for failure in failures:
         if failure["id"].startswith(_COULD_NOT_TELL) or failure.get("kind") == "undetermined":
             yield Gap(f"{failure['id']}: {failure.get('message')}")
+
+
+def _function_on_device(check: Planned) -> tuple[str | None, ...]:
+    return check["id"].partition("[")[0], check["backend"], check["device"]
 
 
 def _imports(seen: Situation) -> Iterator[Gap]:
