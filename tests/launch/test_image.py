@@ -172,6 +172,15 @@ def test_a_failed_build_fails_the_target(docker, images):
 
 
 @needs_docker
+def test_a_build_without_the_docker_command(docker, images):
+    (docker.folder / "Dockerfile").write_text(f"FROM {images.base}")
+    docker.env["PATH"] = str(docker.shared)
+    run = docker.run(image=None, build={"context": ".", "network": "none"})
+    assert (run.code, run.causes) == (3, ["engine-unreachable"]), run
+    assert "`build` needs the docker command: No such file or directory" in run.stdout
+
+
+@needs_docker
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
 def test_a_signal_during_a_build(docker, images, number):
     (docker.folder / "Dockerfile").write_text(f"FROM {images.base}\nRUN sleep 600")

@@ -5,7 +5,7 @@ import secrets
 
 from docker.errors import APIError
 
-from gpu_validate.launch.command import Command
+from gpu_validate.launch.command import CannotStart, Command
 from gpu_validate.launch.container.engine import Engine, words
 from gpu_validate.launch.order import Order
 from gpu_validate.launch.transcript import ObstacleError
@@ -58,9 +58,8 @@ def _run(order: Order, engine: Engine, recipe: Build, tag: str) -> None:
     log = _Log(order)
     try:
         command = Command([*arguments, str(recipe.context)], hidden)
-    except OSError as error:
-        message = f"`build` needs the docker command: {error.strerror}"
-        raise ObstacleError("engine-unreachable", message) from None
+    except CannotStart as error:
+        raise ObstacleError("engine-unreachable", f"`build` needs the docker command: {error}") from None
     with command:
         command.finish(order, log.feed, log.feed)
     if command.code == 0:
