@@ -113,13 +113,13 @@ def _was_blocked(check: Check) -> bool:
 
 
 def _as_run(target: Target, report: TargetReport) -> Target:
-    """A merge does not read the environment, so where a key depends on it the report has the last word."""
+    """A merge does not read the environment, so the report stands in for each value that depends on it."""
+    written = target.frameworks or ()
     taken = {
         "accelerator": report.accelerator,
         "hardware": report.hardware,
-        "frameworks": tuple(name for name in FRAMEWORKS if name in report.facts),
-        "suites": (),
-        "level": "quick",
+        "frameworks": tuple(name for name in FRAMEWORKS if name in written or name in report.facts),
+        "suites": target.suites or (),
         "duration": 0.0,
     }
     update: dict[str, object] = {key: value for key, value in taken.items() if key in target.undecided}
@@ -176,23 +176,24 @@ def _other_checks(target: Target, report: TargetReport) -> Iterator[str]:
     burns = [check.seconds for check in passed if check.suite == "stress"]
     if "stress" in target.selected_suites and burns and max(burns) < target.duration * _FULL_BURN:
         yield f"its burn-in took {max(burns):.0f} s, not {target.duration:g}"
-    if target.pytest and "pytest.paths" not in target.undecided:
+    if target.pytest:
         yield from (f"it did not run the tests in {path.name}" for path in _untested(target.pytest, report))
 
 
 def _untested(tests: Pytest, report: TargetReport) -> list[Path]:
     """A report's paths start at its project, which lay elsewhere, so they are compared by their ends."""
+    written = [path for path in tests.paths if "${{" not in str(path)]
     if listed := facts_of(report, "pytest").get("paths"):
         return [
             path
-            for path in tests.paths
+            for path in written
             if not any(_ends_with(folder, each) for folder in (path, *path.parents) for each in listed)
         ]
     # The first release listed no paths, and its arguments may have deselected all of one.
     ids = (check.id.removeprefix("pytest.") for check in report.checks if check.suite == "pytest")
     files = {PurePosixPath(id.partition("::")[0]) for id in ids}
     places = {str(place) for file in files for place in (file, *file.parents)} - {"."}
-    paths = (path for path in tests.paths if not tests.args and path != tests.folder)
+    paths = (path for path in written if not tests.args and path != tests.folder)
     return [path for path in paths if not any(_ends_with(path, place) for place in places)]
 
 
