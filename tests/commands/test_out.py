@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import gpu_validate
@@ -18,6 +17,7 @@ from gpu_validate.report import files, ownership
 from gpu_validate.report.model import Cause, TargetReport
 from tests.report import samples
 from tests.support.cli import run, run_matrix
+from tests.support.properties import seeded
 from tests.support.tiers import ROOT
 
 RELEASED = ROOT / "tests/report/release-1.0.0"
@@ -253,14 +253,8 @@ def check_the_promise(steps):
                 baseline = None  # a run that was not told of it takes it for any earlier report
 
 
-def seeded(check):
-    phases = [Phase.generate]  # no shrinking, which a planted break would spend long on
-    options = settings(derandomize=True, deadline=None, database=None, max_examples=150, phases=phases)
-    return options(given(steps)(check))
-
-
 def test_any_history_of_a_folder_keeps_the_promise():
-    seeded(check_the_promise)()
+    seeded(check_the_promise, steps, examples=150)
 
 
 @pytest.mark.parametrize(
@@ -275,4 +269,4 @@ def test_any_history_of_a_folder_keeps_the_promise():
 def test_the_property_fails_on_a_planted_break(monkeypatch, module, name, broken, complaint):
     monkeypatch.setattr(module, name, broken)
     with pytest.raises(AssertionError, match=complaint):
-        seeded(check_the_promise)()
+        seeded(check_the_promise, steps, examples=150)

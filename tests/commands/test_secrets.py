@@ -3,7 +3,6 @@
 import base64
 import html
 import json
-import os
 import random
 import re
 import shlex
@@ -14,7 +13,6 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 from _pytest._io.saferepr import saferepr
-from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gpu_validate.judge import secrets as redaction
@@ -29,6 +27,7 @@ from gpu_validate_suites.contract.messages import planned, result_of
 from tests.own_tests.project import Project, own_checks
 from tests.support import cli
 from tests.support.leaks import everything, leaked
+from tests.support.properties import seeded
 
 TOKEN = "hf_Qw7ZkP2xVb9Lm4RtYc8NdJ3sGf6H"
 AWKWARD = "Zq8/Xw+3 K\"v'9é&Jm=5\\Tp%2Rb"
@@ -260,15 +259,13 @@ def check_nothing_leaks(secret, encoding, cut, at, place):
     assert leaked([secret, encoded[8:-2]], "\n".join(written)) == [], "a secret was shown"
 
 
-def seeded(check):
-    choices = [st.sampled_from(list(each)) for each in (ENCODINGS, CUTS)]
-    options = settings(derandomize=True, deadline=None, database=None, phases=[Phase.generate])
-    examples = settings(options, max_examples=int(os.environ.get("EXAMPLES", 400)))
-    return examples(given(secret_values, *choices, st.integers(1, 60), st.sampled_from(list(PLACES)))(check))
+def try_secrets():
+    encodings, cuts, places = (st.sampled_from(list(each)) for each in (ENCODINGS, CUTS, PLACES))
+    seeded(check_nothing_leaks, secret_values, encodings, cuts, st.integers(1, 60), places, examples=400)
 
 
 def test_any_secret_in_any_form_under_any_cut():
-    seeded(check_nothing_leaks)()
+    try_secrets()
 
 
 @pytest.mark.parametrize(
@@ -285,4 +282,4 @@ def test_the_property_fails_on_a_planted_break(monkeypatch, request, owner, name
     redaction._shared_mask.cache_clear()
     monkeypatch.setattr(owner, name, broken)
     with pytest.raises(AssertionError, match="a secret was shown"):
-        seeded(check_nothing_leaks)()
+        try_secrets()

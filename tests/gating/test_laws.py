@@ -20,6 +20,7 @@ from gpu_validate.matrix.options import Options
 from gpu_validate.report.merge import merge
 from tests.gating import worlds as w
 from tests.support.envs import Env
+from tests.support.properties import seeded
 
 
 def exit_0_needs_proof():
@@ -29,7 +30,7 @@ def exit_0_needs_proof():
         troubled = any([w.make_trouble(transcript, each) for each in troubles])  # noqa: C419
         assert not troubled or w.judged(world, transcript).exit_code != 0, "green with no proof"
 
-    w.seeded(check, w.worlds, st.lists(w.troubles, min_size=1, max_size=2))
+    seeded(check, w.worlds, st.lists(w.troubles, min_size=1, max_size=2))
 
 
 def empty_is_not_absent():
@@ -41,9 +42,7 @@ def empty_is_not_absent():
             return
         raise AssertionError(f"green with no proof: an empty {name}")
 
-    w.seeded(
-        check, st.sampled_from(list(vars(Options()))), st.sampled_from(["", " ", "\t", "\n"]), examples=80
-    )
+    seeded(check, st.sampled_from(list(vars(Options()))), st.sampled_from(["", " ", "\t", "\n"]), examples=80)
 
 
 def the_target_is_judged():
@@ -71,7 +70,7 @@ def the_target_is_judged():
 
     declarations = st.sampled_from(["{packages: mypkg>=2}", "{imports: mypkg}", "{imports: mypkg._C}"])
     states = st.sampled_from(["good", "broken"])
-    w.seeded(check, st.none() | states, states, st.booleans(), declarations, examples=20)
+    seeded(check, st.none() | states, states, st.booleans(), declarations, examples=20)
 
 
 def held_to(report, world, listed=(), today=w.TODAY):
@@ -94,7 +93,7 @@ def a_report_proves_what_it_holds():
             assert held_to(report, world, listed, date(2028, 1, 1)).exit_code == 1, "the report was trusted"
             assert held_to(report, world).exit_code == 1, "the report was trusted"
 
-    w.seeded(check, w.worlds, w.fields, w.troubles, w.waivers)
+    seeded(check, w.worlds, w.fields, w.troubles, w.waivers)
 
 
 def a_waiver_excuses_only_a_failure():
@@ -104,7 +103,7 @@ def a_waiver_excuses_only_a_failure():
         if losses:
             assert w.judged(world, transcript, listed).exit_code != 0, "a waiver stood in for a proof"
 
-    w.seeded(check, w.worlds, st.lists(w.troubles, min_size=1, max_size=2), w.waivers, examples=600)
+    seeded(check, w.worlds, st.lists(w.troubles, min_size=1, max_size=2), w.waivers, examples=600)
 
 
 def more_trouble_is_never_better():
@@ -122,7 +121,7 @@ def more_trouble_is_never_better():
             assert bool(compared.exit_code) == bool(report.exit_code), "run and diff disagree"
         assert list(map(bool, codes)) == sorted(map(bool, codes)), "trouble improved the verdict"
 
-    w.seeded(check, w.worlds, w.fields, st.lists(w.troubles, max_size=3), w.waivers)
+    seeded(check, w.worlds, w.fields, st.lists(w.troubles, max_size=3), w.waivers)
 
 
 def the_runner_ends(planted=""):
@@ -150,7 +149,7 @@ def the_runner_ends(planted=""):
         for each in (["", "<&-"], ["", ">&-", ">/dev/full"], ["", "2>&-", "2>/dev/full"])
     ]
     limits = st.sampled_from(["", "", "ulimit -n 16;", "ulimit -n 24;", "ulimit -f 0;"])
-    w.seeded(check, st.sampled_from(list(codes)), *streams, limits, examples=40)
+    seeded(check, st.sampled_from(list(codes)), *streams, limits, examples=40)
 
 
 LAWS = [

@@ -1,13 +1,11 @@
 """Generated targets, the transcripts that a healthy one gives, and ways to make trouble in them."""
 
 import json
-import os
 import tempfile
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
-from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from gpu_validate.judge.gating.pairing import Baseline
@@ -18,19 +16,6 @@ from gpu_validate.report import record
 from gpu_validate_suites.contract.messages import planned, result_of
 
 TODAY = date(2027, 1, 1)
-
-
-def seeded(check, *strategies, examples=300):
-    """Run `check` on the same examples every time. EXAMPLES in the environment asks for more."""
-    options = settings(
-        derandomize=True,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-        max_examples=int(os.environ.get("EXAMPLES", examples)),
-        suppress_health_check=list(HealthCheck),
-    )
-    options(given(st.tuples(*strategies))(lambda arguments: check(*arguments)))()
 
 
 @dataclass(frozen=True)

@@ -110,8 +110,8 @@ def test_listing_something_outside_opens_the_way_to_nothing_else(linked):
 
 @pytest.mark.parametrize("name", ["test_more.py", "conftest.py", "more"])
 def test_a_test_is_never_dropped_without_a_word(project, name):
-    project.write({"tests/test_it.py": "", "../shared/test_more.py": ""})
-    (project.root / "tests" / name).symlink_to("../../shared" + "/test_more.py" * name.endswith(".py"))
+    project.write({"tests/test_it.py": "", "../outside/test_more.py": ""})
+    (project.root / "tests" / name).symlink_to("../../outside" + "/test_more.py" * name.endswith(".py"))
     with pytest.raises(UsageError, match=f"tests/{name} is a link out of the project, and pytest would load"):
         sent(project, **ELSEWHERE)
     assert len(sent(project, pytest={"paths": "tests", "data": [f"tests/{name}"]}, **ELSEWHERE)) == 2

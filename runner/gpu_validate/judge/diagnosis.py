@@ -18,7 +18,7 @@ from gpu_validate.judge.inspections import (
     support,
 )
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate.report.model import Cause
+from gpu_validate.report.model import BROKEN, Cause
 
 MAX_EVIDENCE = 12
 
@@ -53,9 +53,7 @@ def inspect(seen: Situation) -> None:
 
 def diagnose(seen: Situation) -> list[Diagnosed]:
     """Causes and warnings, root cause first."""
-    seen.unexplained = [
-        Failure.of(each) for each in seen.results.values() if each.get("status") in ("failed", "error")
-    ]
+    seen.unexplained = [Failure.of(each) for each in seen.results.values() if each.get("status") in BROKEN]
     if obstacle := seen.transcript.obstacle:
         seen.unexplained.append(Failure("launch", obstacle.kind, obstacle.message, output=obstacle.output))
     elif not seen.unexplained:
@@ -71,9 +69,11 @@ def diagnose(seen: Situation) -> list[Diagnosed]:
 
 def _findings(rule: Rule, seen: Situation) -> Iterable[Finding]:
     """The user's tests alone convict no machine. They join a fault that something else has shown."""
+    if rule.side == "image" or rule.has_facts_on_tests:
+        return rule.find(seen)
     everything = seen.unexplained
     others = [failure for failure in everything if not failure.is_own_test]
-    if rule.side != "image" and not rule.has_facts_on_tests and len(others) < len(everything):
+    if len(others) < len(everything):
         seen.unexplained = others
         without_tests = list(rule.find(seen))
         seen.unexplained = everything

@@ -177,6 +177,10 @@ class Situation:
         return vendor or ("cpu" if declared == "auto" and "run" in self.facts else declared)
 
     @property
+    def auto_chose_cpu(self) -> bool:
+        return self.target.accelerator == "auto" and self.target.hardware and self.accelerator == "cpu"
+
+    @property
     def wants_gpu_build(self) -> bool:
         return self.accelerator in (*VENDORS, "gpu")
 

@@ -98,7 +98,7 @@ def _gone(old: TargetReport, policy: Policy) -> TargetReport:
     message = "the baseline has this target, and this run does not"
     fix = (
         "Restore it. If it is meant to go, add the waiver "
-        f"`{{cause: regression, target: {json.dumps(old.group or old.name)}, reason: retired}}`."
+        f"`{{cause: regression, target: {json.dumps(old.target_name)}, reason: retired}}`."
     )
     found = Diagnosed(gating.regression, Finding(message, [Failure(GONE, "regression", message)], fix=fix))
     report = TargetReport(old.name, "failed", old.accelerator, old.hardware, group=old.group)

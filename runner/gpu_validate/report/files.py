@@ -181,7 +181,7 @@ def _supersedes(report: Report, out: Path) -> bool:
     if report.verdict != "passed" or not ownership.is_ours(out / SET_ASIDE, RECORD):
         return False
     earlier = read(out / SET_ASIDE)
-    now, before = ({each.group or each.name for each in run.targets} for run in (report, earlier))
+    now, before = ({each.target_name for each in run.targets} for run in (report, earlier))
     return before <= now or len(before) == len(now) == 1
 
 

@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from gpu_validate.report import charts, fleet, text, words
-from gpu_validate.report.model import Check, Report, Status, TargetReport
+from gpu_validate.report.model import BROKEN, Check, Report, Status, TargetReport
 
 PAGE = Path(__file__).with_name("page")
 LISTED_CHECKS = 6_000  # with more, only checks that need attention are listed, and only so many
@@ -75,7 +75,7 @@ def _sections(report: Report, analysis: fleet.Fleet) -> list[Section]:
         for name, checks in words.by_suite(target.checks).items():
             listed = checks
             if fold:
-                listed = [check for check in checks if check.status in (*words.BROKEN, "waived")][:room]
+                listed = [check for check in checks if check.status in (*BROKEN, "waived")][:room]
                 room -= len(listed)
             listed = sorted(listed, key=lambda check: words.WORST_FIRST.index(check.status))
             suites[name] = Suite(words.tally(checks), listed, (target.name, name) in slow)

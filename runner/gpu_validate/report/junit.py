@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from junit_xml import TestCase, TestSuite
 
 from gpu_validate.report import text, words
-from gpu_validate.report.model import Check, Report, Status, TargetReport
+from gpu_validate.report.model import BROKEN, Check, Report, Status, TargetReport
 
 LIMIT = 28_000_000  # bytes; GitLab takes 30 MB
 UNFOLDED_CHECKS = 50_000
@@ -154,7 +154,7 @@ class _Writer:
         if len(alike) > 1:
             example = f", such as {first.id}: {message}" if message else ""
             message, more = f"{len(alike):,} checks{example}", []
-        if first.status in words.BROKEN:
+        if first.status in BROKEN:
             named = {check.cause for check in alike}
             more += [words.explained(cause) for cause in target.causes if cause.id in named]
         elif first.status in ("blocked", "waived") and not message.startswith(first.status):

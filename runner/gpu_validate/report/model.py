@@ -14,6 +14,7 @@ Side = Literal["image", "machine", "launch"]
 
 SCHEMA = 1
 GONE = "baseline.target"  # the one check of a target that only the baseline has
+BROKEN: tuple[Status, ...] = ("failed", "error")
 EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "incomplete": 3}
 
 
@@ -103,6 +104,11 @@ class TargetReport:
     seconds: float = 0.0
     parent: str | None = None
     named_node: bool = False
+
+    @property
+    def target_name(self) -> str:
+        """That of its target in the matrix, which the nodes of a Slurm target share."""
+        return self.group or self.name
 
     @property
     def is_gone(self) -> bool:

@@ -4,13 +4,22 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby, takewhile
 
-from gpu_validate.report.model import AppliedWaiver, Cause, Check, Gpu, Report, Status, TargetReport, Verdict
+from gpu_validate.report.model import (
+    BROKEN,
+    AppliedWaiver,
+    Cause,
+    Check,
+    Gpu,
+    Report,
+    Status,
+    TargetReport,
+    Verdict,
+)
 from gpu_validate.report.rates import rates
 from gpu_validate.report.text import one_line
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, FRAMEWORKS
 
 NO_GPU = "no GPU was exercised"
-BROKEN: tuple[Status, ...] = ("failed", "error")
 WORST_FIRST: tuple[Status, ...] = ("failed", "error", "blocked", "waived", "passed", "skipped")
 
 

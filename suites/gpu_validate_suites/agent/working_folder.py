@@ -12,7 +12,7 @@ from typing import Sequence
 
 from gpu_validate_suites.contract.messages import Request
 from gpu_validate_suites.probes.files import entries
-from gpu_validate_suites.probes.loaded import STANDARD_LIBRARY
+from gpu_validate_suites.probes.loaded import STANDARD_LIBRARY, location_of
 
 
 def is_the_runners(request: Request) -> bool:
@@ -26,7 +26,7 @@ def is_the_runners(request: Request) -> bool:
 def find(name: str) -> str | None:
     """The module or package of this name in the folder."""
     spec = PathFinder.find_spec(name, [""])
-    return _location(spec) if spec and spec.origin else None
+    return location_of(spec) if spec and spec.origin else None
 
 
 def is_script(name: str, installed_path: Sequence[str]) -> bool:
@@ -44,13 +44,9 @@ def is_checkout(name: str, installed_path: Sequence[str]) -> bool:
 
 def _is_accident(near: ModuleSpec, far: ModuleSpec) -> bool:
     """Whether a module hides another only by its name. A checkout has the shape of what it installs."""
-    is_standard = os.path.join(STANDARD_LIBRARY, far.name) in os.path.splitext(_location(far))
+    is_standard = os.path.join(STANDARD_LIBRARY, far.name) in os.path.splitext(location_of(far))
     hides_a_package = far.submodule_search_locations and not near.submodule_search_locations
     return bool(is_standard or hides_a_package or not far.origin)
-
-
-def _location(spec: ModuleSpec) -> str:
-    return next(iter(spec.submodule_search_locations or ()), spec.origin or "")
 
 
 class Shadows:

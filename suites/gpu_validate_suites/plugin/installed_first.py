@@ -17,6 +17,7 @@ import pytest
 from gpu_validate_suites.plugin.project import Project
 from gpu_validate_suites.probes import packages
 from gpu_validate_suites.probes.importing import holds_code
+from gpu_validate_suites.probes.loaded import location_of
 
 _IGNORE_MISMATCH = "PY_IGNORE_IMPORTMISMATCH"
 
@@ -126,4 +127,4 @@ class InstalledFirst:
 
 
 def _location(spec: ModuleSpec) -> Path:
-    return Path(next(iter(spec.submodule_search_locations or ()), spec.origin or "")).absolute()
+    return Path(location_of(spec)).absolute()

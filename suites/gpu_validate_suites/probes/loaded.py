@@ -6,7 +6,7 @@ import os
 import re
 import struct
 import sys
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Sequence
 
 from gpu_validate_suites.probes.files import read
@@ -39,3 +39,8 @@ def flushes_subnormals() -> bool:
     """Whether this thread's floating-point unit was switched to flush subnormal numbers to zero."""
     smallest_normal = sys.float_info.min
     return struct.pack("d", smallest_normal / 2) != struct.pack("Q", 1 << 51)
+
+
+def location_of(spec: ModuleSpec) -> str:
+    """The folder of a package, or the file of a module."""
+    return next(iter(spec.submodule_search_locations or ()), spec.origin or "")

@@ -124,8 +124,7 @@ def gpu_not_passed(seen: Situation) -> Iterator[Finding]:
         fix = f"{_how_to_pass(seen, vendor)} To check the CPU alone, pass --accelerator cpu."
         yield Finding(summary, [failure], signs_of_a_gpu(seen, vendor)[:1], fix)
     gpus = [gpu for gpu in seen.machine.get("pci", ()) if not gpu["integrated"]]
-    on_cpu = seen.target.accelerator == "auto" and seen.target.hardware and seen.accelerator == "cpu"
-    if on_cpu and gpus and all(map(pci.is_reserved, gpus)):
+    if seen.auto_chose_cpu and gpus and all(map(pci.is_reserved, gpus)):
         vendor = gpus[0]["vendor"]
         summary = (
             f"the machine's {MAKERS[vendor]} GPU is kept for a virtual machine, so only the CPU was checked"

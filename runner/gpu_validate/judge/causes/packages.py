@@ -9,6 +9,7 @@ from gpu_validate.judge.causes.linking import outdated_wheel
 from gpu_validate.judge.causes.pip import pip, release
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate.report.model import BROKEN
 from gpu_validate_suites.contract.requirements import canonical
 
 _NUMPY_ABI = (
@@ -180,7 +181,7 @@ def _is_explained(seen: Situation, framework: str) -> bool:
     failed = {
         id
         for id, result in seen.results.items()
-        if result["backend"] == framework and result.get("status") in ("failed", "error")
+        if result["backend"] == framework and result.get("status") in BROKEN
     }
     return bool(failed - {failure.id for failure in seen.failures()})
 

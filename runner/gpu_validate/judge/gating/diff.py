@@ -31,9 +31,7 @@ def compare(old: Report, new: Report) -> Difference:
     stored.require_proof(new)
     present = [each for each in new.targets if not each.is_gone]
     retired = {each.name for each in new.targets if each.is_gone and each.verdict == "passed"}
-    earlier = Baseline(
-        old, {each.group or each.name: each.parent or each.group or each.name for each in present}
-    )
+    earlier = Baseline(old, {each.target_name: each.parent or each.target_name for each in present})
     sections = [
         Section(each.name, [], [("waived", "the target is retired")])
         if each.name in retired

@@ -21,7 +21,7 @@ class Baseline:
         self._by_name = {each.name: each for each in self.targets}
         self._families: dict[str, list[TargetReport]] = defaultdict(list)
         for each in self.targets:
-            for family in {each.group or each.name, self._parent_of(each)}:
+            for family in {each.target_name, self._parent_of(each)}:
                 self._families[family].append(each)
 
     def slowest_acceptable_rates(self, name: str, *, alone: bool) -> dict[str, float]:
@@ -43,7 +43,7 @@ class Baseline:
         """
         if new.name in self._by_name:
             return self._by_name[new.name]
-        relatives = self._relatives(new.group or new.name, alone=alone)
+        relatives = self._relatives(new.target_name, alone=alone)
         if alone and len(self.targets) == 1:
             return relatives[0]
         passed = [each for each in relatives if each.verdict == "passed"]
@@ -51,7 +51,7 @@ class Baseline:
             each for each in passed if (each.accelerator, each.hardware) == (new.accelerator, new.hardware)
         ]
         # A row of another kind is an addition, unless it has taken the place of one.
-        replaced = new.group or any((each.group or each.name) not in self._parents for each in passed)
+        replaced = new.group or any(each.target_name not in self._parents for each in passed)
         rows = alike or (passed if replaced else [])
         return _common(rows, new) if rows else None
 
@@ -81,12 +81,12 @@ class Baseline:
         return found
 
     def _is_selected(self, old: TargetReport, selection: Sequence[str]) -> bool:
-        names = (old.group or old.name, self._parent_of(old))
+        names = (old.target_name, self._parent_of(old))
         return any(name == pattern or fnmatchcase(name, pattern) for name in names for pattern in selection)
 
     def _parent_of(self, old: TargetReport) -> str:
         """Reports of the first release name no parent, and a row's name begins with it."""
-        name = old.group or old.name
+        name = old.target_name
         prefixes = (parent for parent in self._with_rows if name.startswith(f"{parent}-"))
         return old.parent or self._parents.get(name) or max(prefixes, key=len, default=name)
 

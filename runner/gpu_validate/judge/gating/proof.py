@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from gpu_validate.judge.inspections import coverage
 from gpu_validate.judge.situation import Situation
+from gpu_validate.report.model import BROKEN
 from gpu_validate_suites.agent.scratch import IN_SETUP, SESSION
 from gpu_validate_suites.contract.messages import Planned, Result
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, FRAMEWORKS, SUITES
 
 _MOST_GPUS = 1024
-_FAILED = ("failed", "error")
 _JUDGED_ELSEWHERE = ("versions", "devices", "pytest")  # by the computation, and by the tests
 _LOWER_LAYERS = tuple(f"devices.layers[{layer}]" for layer in ("pci", "driver", "nvml", "kfd"))
 _STOPS_A_BACKEND = ("versions.import[", "devices.list[", f"{FIRST_COMPUTATION}[")
@@ -65,7 +65,7 @@ def _frameworks(seen: Situation) -> Iterator[Gap]:
     for name in seen.target.frameworks or ():
         listed = seen.frameworks[name].get("devices", ()) if name in seen.frameworks else ()
         devices = [gpu["name"] for gpu in listed] if seen.uses_hardware else ["cpu"]
-        if not devices or _status(seen, f"devices.layers[{name}]") in _FAILED:
+        if not devices or _status(seen, f"devices.layers[{name}]") in BROKEN:
             yield Gap(f"{name} did not reach every {seen.accelerator} device")
         elif missing := [device for device in devices if not _computes(seen, name, device)]:
             yield Gap(f"{name} did not compute on {', '.join(missing)}")
@@ -78,14 +78,14 @@ def _gpus(seen: Situation) -> Iterator[Gap]:
     if wanted and unmet and any(map(wanted.met_by, range(usable, _MOST_GPUS))):
         yield Gap(f"{wanted} GPUs are expected, and only {usable} could compute")
     for id in _LOWER_LAYERS:
-        if _status(seen, id) in _FAILED:
+        if _status(seen, id) in BROKEN:
             yield Gap(f"not every GPU could compute: {seen.result(id).get('message')}")
 
 
 def _results(seen: Situation) -> Iterator[Gap]:
     """Every check that was announced has a result. Two things stand for one: the crash of the same check
     in another type, and the failure to start of a framework that the target does not list."""
-    failures = [each for each in seen.results.values() if each.get("status") in _FAILED]
+    failures = [each for each in seen.results.values() if each.get("status") in BROKEN]
     crashed = {
         _function_on_device(each) for each in failures if each["status"] == "error" and each["backend"]
     }
@@ -96,7 +96,7 @@ def _results(seen: Situation) -> Iterator[Gap]:
     for id, check in {**seen.transcript.running, **seen.transcript.planned, **seen.results}.items():
         if _status(seen, id):
             continue
-        import_failed = _status(seen, id.replace("versions.package[", "versions.import[")) in _FAILED
+        import_failed = _status(seen, id.replace("versions.package[", "versions.import[")) in BROKEN
         explained = import_failed or check["backend"] in stopped or _function_on_device(check) in crashed
         if check["suite"] == "pytest" or not explained:
             yield Gap(f"{id} gave no result", lost=True)
@@ -111,7 +111,7 @@ def _function_on_device(check: Planned) -> tuple[str | None, ...]:
 
 def _imports(seen: Situation) -> Iterator[Gap]:
     for name in seen.target.expect.imports:
-        if _status(seen, f"versions.module[{name}]") not in ("passed", *_FAILED):
+        if _status(seen, f"versions.module[{name}]") not in ("passed", *BROKEN):
             yield Gap(f"{name} was not imported", lost=True)
 
 
@@ -135,8 +135,7 @@ def _suites(seen: Situation) -> Iterator[Gap]:
 
 def _ran(results: list[Result]) -> bool:
     return any(
-        each.get("status") in ("passed", *_FAILED) and each["id"] != f"{each['suite']}.all"
-        for each in results
+        each.get("status") in ("passed", *BROKEN) and each["id"] != f"{each['suite']}.all" for each in results
     )
 
 
@@ -156,5 +155,5 @@ def _own_tests(seen: Situation) -> Iterator[Gap]:
     if not _ran(tests):
         yield Gap("none of your own tests ran", lost=True)
     for each in results:
-        if "::" not in each["id"] and each.get("status") in _FAILED:
+        if "::" not in each["id"] and each.get("status") in BROKEN:
             yield Gap(f"the tests of {each['id'].removeprefix('pytest.')} were not collected")

@@ -46,7 +46,7 @@ def hold_to(report: Report, matrix: Matrix, source: str, today: date) -> None:
     """No verdict gets better. `source` names the matrix in messages."""
     by_target: dict[str, list[TargetReport]] = {}
     for each in report.targets:
-        by_target.setdefault(each.name if each.is_gone else each.group or each.name, []).append(each)
+        by_target.setdefault(each.name if each.is_gone else each.target_name, []).append(each)
         if each.verdict == "passed":
             _revoke_waivers(each, matrix.waivers, today)
     for target in matrix.targets:

@@ -9,7 +9,7 @@ from gpu_validate.judge.causes.catalog import RULES
 from gpu_validate.judge.diagnosis import Diagnosed
 from gpu_validate.matrix.model import Waiver
 from gpu_validate.matrix.values import closest
-from gpu_validate.report.model import AppliedWaiver, Cause, Check, TargetReport
+from gpu_validate.report.model import BROKEN, AppliedWaiver, Cause, Check, TargetReport
 
 # Each says that a proof is missing, so no wildcard gives it up.
 _BY_NAME_ONLY = {"regression", "no-baseline", "weak-baseline", "tests-skipped", "waiver-expired"}
@@ -43,7 +43,7 @@ def apply(
 
 
 def names_target(waiver: Waiver, report: TargetReport) -> bool:
-    return any(fnmatchcase(name, waiver.target) for name in (report.name, report.group or report.name))
+    return any(fnmatchcase(name, waiver.target) for name in (report.name, report.target_name))
 
 
 def names_regressions(waiver: Waiver) -> bool:
@@ -86,7 +86,7 @@ def warn_of_strays(reports: Sequence[TargetReport], waivers: Sequence[Waiver]) -
     """A waiver that names no target of a whole run has no report of its own, so the first one shows it."""
     for waiver in waivers:
         if not any(names_target(waiver, report) for report in reports):
-            near = closest(waiver.target, [report.group or report.name for report in reports])
+            near = closest(waiver.target, [report.target_name for report in reports])
             summary = f"{name_of(_record(waiver))} is for {waiver.target}, and there is no such target"
             reports[0].warnings.append(gating.waiver_unused.cause(summary + _did_you_mean(near)))
 
@@ -103,7 +103,7 @@ def _names_no_cause(waiver: AppliedWaiver) -> bool:
 def _near_miss(waiver: AppliedWaiver, report: TargetReport) -> str:
     if waiver.cause:
         return _did_you_mean(closest(waiver.cause, RULES)) if _names_no_cause(waiver) else ""
-    red = [check.id for check in report.checks if check.status in ("failed", "error")]
+    red = [check.id for check in report.checks if check.status in BROKEN]
     return _did_you_mean(closest(waiver.check or "", red[:200], cutoff=0.85))
 
 

@@ -27,8 +27,7 @@ def inspect(seen: Situation) -> Iterator[Result]:
         if suite not in {"versions", *touched}:
             yield skipped(f"{suite}.all", _why_nothing_ran(seen, suite))
     yield from _floors(seen)
-    auto_on_cpu = seen.target.accelerator == "auto" and seen.target.hardware and seen.accelerator == "cpu"
-    if auto_on_cpu and seen.machine and (vendor := machine.shown_by_kernel(seen.machine)):
+    if seen.auto_chose_cpu and seen.machine and (vendor := machine.shown_by_kernel(seen.machine)):
         yield failed(WITHHELD, "withheld", "the machine has a GPU, and none was granted", vendor=vendor)
 
 

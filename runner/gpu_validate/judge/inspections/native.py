@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gpu_validate.judge.inspections.results import failed, skipped
 from gpu_validate.judge.situation import Situation
+from gpu_validate.report.model import BROKEN
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
 
@@ -19,7 +20,7 @@ def inspect(seen: Situation) -> Iterator[Result]:
             LISTING, "no-device", "the driver started, and lists no device", backend="native"
         )
         yield results[LISTING]
-    failures = [result for result in results.values() if result.get("status") in ("failed", "error")]
+    failures = [result for result in results.values() if result.get("status") in BROKEN]
     if not failures or not all(map(_cannot_start, failures)) or not _a_framework_computes(seen):
         return
     reason = f"the native back end cannot run here: {failures[0]['message'].partition(chr(10))[0]}"
