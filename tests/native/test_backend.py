@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gpu_validate_suites.backends.arrays import FLOAT32, FLOATS, Array
-from gpu_validate_suites.backends.native import crosscheck
+from gpu_validate_suites.backends.native import crosscheck, startup
 from gpu_validate_suites.checks.devices import computes
 from gpu_validate_suites.contract.outcomes import DriverError, Mismatch, Skip
 from tests.support.sim import MIB, Gpu
@@ -113,7 +113,7 @@ def framework(boot):
 
     yield framework
     for accelerator in ("cuda", "rocm"):
-        for context in crosscheck._OPENED.pop(accelerator, []):
+        for context in startup._BEHIND_A_FRAMEWORK.pop(accelerator, []):
             context.close()
 
 

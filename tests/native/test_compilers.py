@@ -38,18 +38,21 @@ def test_stale_ptx_is_noticed(tmp_path):
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90", "sm_120"])
-def test_ptxas_makes_code_with_wide_loads_and_no_spills(tmp_path, arch):
+@pytest.mark.parametrize("module", [kernels.COMMON, kernels.TENSOR])
+def test_ptxas_makes_code_with_wide_loads_and_no_spills(tmp_path, module, arch):
+    names = build.kernel_names([module])
     done = run(
-        build.CUDA_13 / "bin/ptxas", "-v", f"-arch={arch}", KERNELS / "kernels.ptx", "-o", tmp_path / "code"
+        build.CUDA_13 / "bin/ptxas", "-v", f"-arch={arch}", KERNELS / f"{module}.ptx", "-o", tmp_path / "code"
     )
     assert done.returncode == 0, done.stderr
-    assert re.findall(r"(\d+) bytes stack frame", done.stderr) == ["0"] * len(build.kernel_names())
+    assert re.findall(r"(\d+) bytes stack frame", done.stderr) == ["0"] * len(names)
 
     listing = run(build.CUDA_13 / "bin/nvdisasm", tmp_path / "code").stdout
     bodies = dict(re.findall(r"^\.text\.(\w+):\n(.*?)(?=^\.text\.|\Z)", listing, re.MULTILINE | re.DOTALL))
-    for name in build.kernel_names():
+    for name in names:
         if name.startswith(("scan_", "verify_")):
             assert len(re.findall(r"LDG\.E\.128", bodies[name])) >= 4, name
+        assert ("HMMA" in bodies[name]) == name.startswith("tensor_"), name
         if name.startswith("scan_"):  # the compiler has not turned either method into the other
             assert bool(re.search(r"\b[FD]SETP", bodies[name])) == ("fpu" in name), name
 
@@ -57,7 +60,7 @@ def test_ptxas_makes_code_with_wide_loads_and_no_spills(tmp_path, arch):
 COMPILE = """
 import sys
 from gpu_validate_suites.backends.native.hiprtc import Compiler
-open(sys.argv[3], "wb").write(Compiler(sys.argv[1]).compile(sys.argv[2]))
+open(sys.argv[4], "wb").write(Compiler(sys.argv[1]).compile(*sys.argv[2:4]))
 """
 
 
@@ -71,13 +74,16 @@ open(sys.argv[3], "wb").write(Compiler(sys.argv[1]).compile(sys.argv[2]))
         value if str(value).startswith("gfx") else "system" if value == SYSTEM_RUNTIME else "6.3"
     ),
 )
-def test_hiprtc_compiles_every_kernel(tmp_path, runtime, arch):
-    done = run(sys.executable, "-c", COMPILE, runtime, arch, tmp_path / "code")
+@pytest.mark.parametrize("module", [kernels.COMMON, kernels.TENSOR])
+def test_hiprtc_compiles_every_kernel(tmp_path, runtime, module, arch):
+    done = run(sys.executable, "-c", COMPILE, runtime, module, arch, tmp_path / "code")
     assert done.returncode == 0, done.stderr
     code = (tmp_path / "code").read_bytes()
     assert code.startswith(b"\x7fELF")
     assert f"amdgcn-amd-amdhsa--{arch}".encode() in code
-    assert set(re.findall(rb"\0(\w+)\.kd(?=\0)", code)) == {name.encode() for name in build.kernel_names()}
+    assert set(re.findall(rb"\0(\w+)\.kd(?=\0)", code)) == {
+        name.encode() for name in build.kernel_names([module])
+    }
 
 
 LOAD = """

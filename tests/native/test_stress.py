@@ -1,5 +1,6 @@
 import pytest
 
+from gpu_validate_suites.backends.native import tensor
 from gpu_validate_suites.checks.stress import burn
 from gpu_validate_suites.contract.outcomes import Mismatch
 from tests.native.running import measured, meter
@@ -11,6 +12,7 @@ def test_a_healthy_gpu_passes_and_reports_progress(gpu):
     metrics = measured(burn, gpu, duration=0.3, progress=shares.append)
     assert metrics["products"] >= 1
     assert metrics["rate"] > 0
+    assert ("tensor_rate" in metrics) == tensor.is_supported(gpu.context.facts["arch"])
     assert shares == sorted(shares)
     assert shares[-1] == 1
 
@@ -35,13 +37,17 @@ def test_the_share_of_time_slowed_down(boot, reasons, brake, thermal):
     [
         (
             Gpu(wrong_kernel="multiply", wrong_after=5),
-            "differs from the first after .* offset 0x0 in bits 0x0+1$",
+            "s of load, a matrix product .* differs from the first: .* offset 0x0 in bits 0x0+1$",
         ),
         (Gpu(dropped_kernel="multiply"), "holds NaN"),
         (Gpu(dropped_kernel="verify_equal"), "0 of 2 blocks reported"),
-        (Gpu(stuck_bit=8 * 3 * MIB), "the memory of .* s of load"),
+        (
+            Gpu(wrong_kernel="tensor_multiply", wrong_after=2),
+            "s of load, the tensor cores of .* disagree on products of tiny values: 1 of 2 blocks",
+        ),
+        (Gpu(stuck_bit=8 * 3 * MIB), "s of load, the memory of"),
     ],
-    ids=["wrong in the end", "NaN from the start", "nothing compared", "stuck bit"],
+    ids=["wrong in the end", "NaN from the start", "nothing compared", "tensor cores", "stuck bit"],
 )
 def test_a_wrong_result_ends_the_burn_and_keeps_its_readings(boot, accelerator, fault, message):
     readings = meter(duration=60)

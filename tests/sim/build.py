@@ -28,8 +28,8 @@ ERROR_CODES = {
 }
 
 
-def kernel_names():
-    return re.findall(r"\.entry (\w+)\(", kernels.ptx().decode())
+def kernel_names(modules=(kernels.COMMON, kernels.TENSOR)):
+    return [name for each in modules for name in re.findall(r"\.entry (\w+)\(", kernels.ptx(each).decode())]
 
 
 def _compile(name, sources, flags, generated=(), objects=()):
@@ -70,6 +70,7 @@ def _engine(api):
 def driver(accelerator, kernel_source=None):
     """libcuda.so.1 or libamdhip64.so, running the product's kernels or else the given ones."""
     source = {"kernels.cu": kernel_source or kernels.source().decode()}
+    source["tensor.cu"] = kernels.source(kernels.TENSOR).decode()
     threads = _compile("threads.o", ["threads.cpp"], ["-c", *KERNEL_FLAGS], source)
     api, name = ("cuda", "libcuda.so.1") if accelerator == "cuda" else ("hip", "libamdhip64.so")
     return _library(name, [], objects=(_engine(api), threads))

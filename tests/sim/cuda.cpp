@@ -25,6 +25,7 @@ static int attribute(int* value, CUdevice_attribute which, const Device& device)
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return put(capability / 10, value);
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return put(capability % 10, value);
         case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return put(device.number("multiprocessors"), value);
+        case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return put(32, value);
         case CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT: return put(device.number("watchdog"), value);
         case CU_DEVICE_ATTRIBUTE_INTEGRATED: return put(device.number("integrated"), value);
         case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: return put(device.number("compute_mode"), value);

@@ -19,6 +19,7 @@ static std::vector<Card> visible() {
 static int attribute(int* value, hipDeviceAttribute_t which, const Device& device) {
     switch (which) {
         case hipDeviceAttributeMultiprocessorCount: return put(device.number("multiprocessors"), value);
+        case hipDeviceAttributeWarpSize: return put(32, value);
         case hipDeviceAttributeKernelExecTimeout: return put(0, value);
         case hipDeviceAttributeIntegrated: return put(device.number("integrated"), value);
         case hipDeviceAttributeComputeMode: return put(device.number("compute_mode"), value);

@@ -51,6 +51,20 @@ void atomicMax(T* at, T value) { *at = value > *at ? value : *at; }
 #define __syncthreads() barrier()
 #include "kernels.cu"
 
+// Stands in for the matrix instruction. A thread uses its own pieces alone, which gives the true product when
+// all elements are equal, and otherwise a result that depends on every bit that it loaded.
+constexpr int WARP = 32;
+struct alignas(16) Piece {
+    __m128i halves;
+};
+typedef float Sums[8];
+
+static void multiply_add(const Piece& a, const Piece& b, Sums& sums) {
+    _mm256_storeu_ps(sums, _mm256_loadu_ps(sums) + 16 * _mm256_cvtph_ps(a.halves) * _mm256_cvtph_ps(b.halves));
+}
+
+#include "tensor.cu"
+
 namespace {
 
 struct Fiber {

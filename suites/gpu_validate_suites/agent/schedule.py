@@ -53,12 +53,16 @@ def stages(
     else:
         yield computing + looking
 
-    alone = (name for name, suite in SUITES.items() if suite.runs == "alone")
+    alone = (name for name, suite in SUITES.items() if suite.runs == "alone" and name != "stress")
     for needs, group in groupby(alone, key=lambda name: SUITES[name].needs):
         wanted = [name for name in group if name in suites]
         for backend in _BACKENDS_THAT_MEET.get(needs, backends):
             if wanted and backend in backends and _works(backend, facts, failures):
                 yield [on(backend, wanted)]
+    if "stress" in suites and _works("native", facts, failures):
+        burners = ["native", "torch"] if _computes_on_gpus("torch", facts, failures) else ["native"]
+        for backend in burners:
+            yield [{**on(backend, ["stress"]), "duration": request["duration"] / len(burners)}]
     # After a failure on a GPU too: its counters and the kernel's log may say why.
     troubled = any(failure["device"] not in (None, "cpu") for failure in failures)
     if "exclusive" in facts.get("monitor", {}) and ("stress" in suites or troubled):
@@ -89,3 +93,8 @@ def _works(backend: str, facts: Facts, failures: Sequence[Result]) -> bool:
     )
     devices = facts.get(backend, {}).get("devices")
     return (bool(devices) if backend == "native" else devices is not None) and not hung
+
+
+def _computes_on_gpus(backend: str, facts: Facts, failures: Sequence[Result]) -> bool:
+    failed = any(failure["id"].startswith(f"{FIRST_COMPUTATION}[{backend},") for failure in failures)
+    return bool(facts.get(backend, {}).get("devices")) and not failed

@@ -2,54 +2,86 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 import time
+from typing import Callable, Mapping
 
-from gpu_validate_suites.backends.native import patterns, sensors
+from gpu_validate_suites.backends.base import Device
+from gpu_validate_suites.backends.native import patterns, sensors, tensor
 from gpu_validate_suites.backends.native.backend import Gpu
 from gpu_validate_suites.backends.native.context import Context
-from gpu_validate_suites.backends.native.patterns import Pattern, Tally
-from gpu_validate_suites.backends.native.product import Product
+from gpu_validate_suites.backends.native.patterns import Pattern
+from gpu_validate_suites.backends.native.product import Product, side_for
+from gpu_validate_suites.backends.native.startup import context_behind
 from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.contract.outcomes import Mismatch
 from gpu_validate_suites.probes.readings import POWER_BRAKE, THERMAL_SLOWDOWN
 
 MEMORY_SIZE = 8 << 30
 BATCH_SECONDS = 0.2  # of work queued at once, so that the GPU hardly ever waits for the host
-MOST_ROUNDS = 128
+FASTEST_GROWTH = 16  # of a batch, from one to the next
 CURVE_POINTS = 120
 CURVES = {"temperature": "C", "power": "W", "clock": "MHz"}
 SLOWDOWNS = {"power_brake": POWER_BRAKE, "thermal_throttle": THERMAL_SLOWDOWN}
 
+# Runs and verifies a number of rounds, calls its second argument while the GPU is busy, and returns the
+# operations a second.
+Load = Callable[[int, Callable[[], object]], float]
+
 
 @check(backends=["native"], per="gpu", together=True, sustained=True)
 def burn(device: Gpu, meter: Meter) -> None:
-    """Matrix products and memory patterns for the whole duration, each result compared bit for bit."""
+    """Products on the ordinary units and the tensor cores, and memory patterns, compared bit for bit."""
     context = device.context
-    product = Product(context)
+    loads: dict[str, Load] = {"rate": Product(context).run}
+    if tensor.is_supported(context.facts["arch"]):
+        loads["tensor_rate"] = tensor.TensorProduct(context).run
+    else:
+        meter.remark = f"no tensor cores were loaded: there is no built-in kernel for {context.facts['arch']}"
     memory = context.allocate(patterns.room(context, MEMORY_SIZE, 1 / 4), fill=None)
+
+    def check_memory() -> None:
+        pattern = Pattern.fresh()
+        patterns.write(context, memory, pattern)
+        patterns.expect(context, memory, pattern, f"the memory of {device}", pattern=str(pattern))
+
+    _sustain(context, meter, loads, check_memory)
+
+
+@check(backends=["torch"], per="gpu", together=True, sustained=True)
+def products(device: Device, meter: Meter) -> None:
+    """The framework's bfloat16 products, as a training job loads the GPU, compared bit for bit."""
+    from gpu_validate_suites.backends.torch.device import TorchDevice
+    from gpu_validate_suites.backends.torch.product import BYTES_FOR_EACH_ELEMENT, TorchProduct
+
+    context = context_behind(device.name)
+    product = TorchProduct(TorchDevice.of(device), side_for(context, BYTES_FOR_EACH_ELEMENT))
+    _sustain(context, meter, {"rate": product.run})
+
+
+def _sustain(
+    context: Context, meter: Meter, loads: Mapping[str, Load], between: Callable[[], None] = lambda: None
+) -> None:
+    """Run a batch of each load in turn, for the whole duration. A load's key names its metric."""
     monitor = _Monitor(context, meter)
-    rounds = 1
+    rounds = dict.fromkeys(loads, 1)
     try:
         while True:
-            began, tally = monitor.elapsed, Tally(context)
-            seconds = context.time(lambda: product.repeat(tally), rounds, meanwhile=monitor.poll)  # noqa: B023
-            if wrong := tally.wrong():
-                what = f"a matrix product on {device} differs from the first after {monitor.elapsed:.0f} s"
-                raise wrong.mismatch(what, operation="matmul", after=monitor.elapsed)
-            monitor.count(rounds, product.operations * rounds / sum(seconds) / 1e12)
-
-            pattern = Pattern.fresh()
-            patterns.write(context, memory, pattern)
-            what = f"the memory of {device} after {monitor.elapsed:.0f} s of load"
-            patterns.expect(context, memory, pattern, what, pattern=str(pattern), after=monitor.elapsed)
-
+            for metric, load in loads.items():
+                began = monitor.elapsed
+                monitor.count(metric, rounds[metric], load(rounds[metric], monitor.poll))
+                growth = min(BATCH_SECONDS / (monitor.elapsed - began), FASTEST_GROWTH)
+                rounds[metric] = math.ceil(rounds[metric] * growth)
+            between()
             if monitor.elapsed >= meter.duration:
                 break
             meter.progress(monitor.elapsed / meter.duration)
-            if monitor.elapsed - began < BATCH_SECONDS:
-                rounds = min(2 * rounds, MOST_ROUNDS)
         meter.progress(1.0)
+    except Mismatch as wrong:
+        after = monitor.elapsed
+        raise Mismatch(f"after {after:.0f} s of load, {wrong}", **wrong.data, after=after) from None
     finally:
         monitor.summarize()
 
@@ -77,9 +109,10 @@ class _Monitor:
             if key in sample:
                 self._note(key, sample[key], unit)
 
-    def count(self, products: int, rate: float) -> None:
-        self._products += products
-        self._note("rate", rate, "TFLOP/s")
+    def count(self, metric: str, rounds: int, operations_a_second: float) -> None:
+        if metric == "rate":
+            self._products += rounds
+        self._note(metric, operations_a_second / 1e12, "TFLOP/s")
 
     def _note(self, key: str, value: float, unit: str) -> None:
         self._readings.setdefault(key, []).append(value)
@@ -89,7 +122,7 @@ class _Monitor:
 
     def summarize(self) -> None:
         self._meter.record("products", self._products, "")
-        for key, unit in (("rate", "TFLOP/s"), ("clock", "MHz")):
+        for key, unit in (("rate", "TFLOP/s"), ("tensor_rate", "TFLOP/s"), ("clock", "MHz")):
             if key in self._readings:
                 self._meter.record(key, statistics.median(self._readings[key]), unit)
         for key in ("temperature", "power"):

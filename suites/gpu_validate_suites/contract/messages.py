@@ -81,6 +81,7 @@ class Job(TypedDict, total=False):
     task: str  # a module of `tasks`
     name: str  # the back end, package or module, or the key that a probe's facts go under
     suites: list[str]
+    duration: float  # of its sustained checks: its share of the request's
     neighbours: Neighbours  # for the native back end
     skip: list[str]  # checks that an earlier worker of this job finished, or died in
     failures: list[Result]  # what the `evidence` task has to explain

@@ -29,9 +29,10 @@ if TYPE_CHECKING:
 def run(worker: Worker) -> None:
     name = worker.job["name"]
     checks = [check for suite in worker.job["suites"] for check in registry.checks_of(suite)]
+    nvml_binding = f"{worker.origin.location}/nvml"
     if name == "native":
         # Last, so that they shadow nothing: our NVML binding, and the folders where a ROCm wheel would be.
-        sys.path += [f"{worker.origin.location}/nvml", *worker.installed_path]
+        sys.path += [nvml_binding, *worker.installed_path]
     else:
         package = Package(name, worker.installed_path)
         worker.enter_target("all")
@@ -53,6 +54,8 @@ def run(worker: Worker) -> None:
     devices = [device.name for device in backend.devices] if backend else []
     cases = list(registry.cases(checks, name, devices or _devices_hoped_for(worker)))
     worker.plan(map(_planned, cases))
+    if name != "native" and any(check.sustained for check in checks):
+        sys.path.append(nvml_binding)  # for the sensors; only now, or the framework would pick it up too
     if backend and devices:
         done = set(worker.job["skip"])
         _run_cases(worker, backend, [case for case in cases if case.id not in done])
@@ -156,10 +159,10 @@ def _run_case(worker: Worker, backend: Backend, case: Case) -> Result:
     arguments = dict(case.arguments)
     if "publish" in function.__annotations__:
         arguments["publish"] = functools.partial(worker.publish, backend.name)
+    duration = worker.job["duration"] if case.check.sustained else 0.0
     meter = None
     if "meter" in function.__annotations__:
         baseline = request["baseline_rates"].get(case.id)
         progress = functools.partial(worker.progress, check)
-        meter = arguments["meter"] = Meter(request["duration"], request["floors"], baseline, progress)
-    extra_time = request["duration"] if case.check.sustained else 0.0
-    return worker.step(check, functools.partial(function, *subjects, **arguments), meter, extra_time)
+        meter = arguments["meter"] = Meter(duration, request["floors"], baseline, progress)
+    return worker.step(check, functools.partial(function, *subjects, **arguments), meter, duration)

@@ -10,6 +10,7 @@ from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.model import Side
 from gpu_validate_suites.agent.scratch import EXPECTED_FAILURE, SESSION
+from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 TESTS_NAMED = 5
 _ABOUT_A_GPU = re.compile(r"(?i)gpu|cuda|rocm|\bhip\b|nccl|nvidia|accelerator|device")
@@ -22,7 +23,8 @@ def _side(failure: Failure) -> Side:
         ("devices.expect", "devices.layers", "devices.monitor", "health.")
     ):
         return "machine"
-    return "image"
+    # So does a product that was right when a burn-in began, and wrong later.
+    return "machine" if "after" in failure.data else "image"
 
 
 def _by_culprit(failures: list[Failure]) -> dict[str, list[Failure]]:
@@ -63,7 +65,8 @@ def wrong_result(seen: Situation) -> Iterator[Finding]:
         ).strip(", ")
         side = _side(first)
         if side == "machine":
-            summary = f"{devices or 'a GPU'} gives wrong results on the bare driver"
+            when = "under load" if first.backend in FRAMEWORKS else "on the bare driver"
+            summary = f"{devices or 'a GPU'} gives wrong results {when}"
             fix = f"Reset {devices or 'the GPUs'} (or reboot) and test again. If it recurs, replace the GPU."
         else:
             summary = f"{first.backend} gives wrong results" + (f" on {devices}" if devices else "")

@@ -173,7 +173,8 @@ def _other_checks(target: Target, report: TargetReport) -> Iterator[str]:
         excused = any(check.status == "waived" for check in checks)
         if floor and not excused and not (rates and all(rate >= floor for rate in rates)):
             yield f"no {name} rate of {floor:g} GB/s was shown"
-    burns = [check.seconds for check in passed if check.suite == "stress"]
+    stress = [check for check in passed if check.suite == "stress"]
+    burns = [sum(each.seconds for each in stress if each.device == check.device) for check in stress]
     if "stress" in target.selected_suites and burns and max(burns) < target.duration * _FULL_BURN:
         yield f"its burn-in took {max(burns):.0f} s, not {target.duration:g}"
     if target.pytest:

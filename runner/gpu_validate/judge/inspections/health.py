@@ -22,7 +22,7 @@ XIDS = {
     **dict.fromkeys([74, 92, 119, 120], "xid-logged"),
 }
 
-# `GpuReadings`, and: `lost`, `log` (its events), `since` (the last record before the run), `load` (its burn).
+# `GpuReadings`, and: `lost`, `log` (its events), `since` (the last record before the run), `loads` (burns).
 Readings = Mapping[str, Any]
 
 
@@ -75,18 +75,17 @@ def _thermal_slowdown(gpu: Readings) -> State:
 
 
 def _slowed(gpu: Readings, bits: int, metric: str) -> str | None:
-    share = _under_load(gpu, metric) / 100
-    if share >= SUSTAINED_SHARE and share * gpu["load"]["seconds"] >= SUSTAINED_SECONDS:
-        return f"for {share:.0%} of the burn"
+    whole = sum(load.get("seconds", 0) for load in gpu["loads"])
+    slowed = sum(_metric(load, metric) / 100 * load.get("seconds", 0) for load in gpu["loads"])
+    if slowed >= max(SUSTAINED_SHARE * whole, SUSTAINED_SECONDS):
+        return f"for {slowed / whole:.0%} of the burn"
     polls = [bool(reasons & bits) for reasons in gpu["clock_reasons"]]
     return f"in {sum(polls)} of {len(polls)} polls" if sum(polls) >= SEVERAL_POLLS else None
 
 
 def _temperature(gpu: Readings) -> State:
-    degrees, limit = (
-        max(gpu["temperature"], _under_load(gpu, "peak_temperature")),
-        gpu.get("temperature_limit"),
-    )
+    degrees = max([gpu["temperature"], *(_metric(load, "peak_temperature") for load in gpu["loads"])])
+    limit = gpu.get("temperature_limit")
     if not limit:
         return State(f"{degrees:g} C; it gives no limit")
     return State(
@@ -96,8 +95,8 @@ def _temperature(gpu: Readings) -> State:
     )
 
 
-def _under_load(gpu: Readings, metric: str) -> float:
-    return float(gpu["load"].get("metrics", {}).get(metric, {}).get("value", 0))
+def _metric(result: Readings, name: str) -> float:
+    return float(result.get("metrics", {}).get(name, {}).get("value", 0))
 
 
 def _compute_mode(gpu: Readings) -> State:
@@ -175,7 +174,7 @@ def inspect(seen: Situation) -> Iterator[Result]:
 def _before(seen: Situation, device: str) -> Readings:
     gpu = layers.readings(seen).get(device)
     found: dict[str, Any] = {**gpu, "lost": layers.is_lost(gpu)} if gpu else {}
-    return {**found, **_log(seen, seen.monitor, device), "since": None, "load": {}}
+    return {**found, **_log(seen, seen.monitor, device), "since": None, "loads": []}
 
 
 def _after(seen: Situation, device: str) -> Readings:
@@ -193,7 +192,8 @@ def _after(seen: Situation, device: str) -> Readings:
     first_log = seen.monitor.get("kernel_log")
     log = _log(seen, monitor, device) if first_log is not None else {}
     since = max((event["sequence"] for event in first_log or ()), default=-1)
-    return {**found, **log, "since": since, "load": seen.result(f"stress.burn[native,{device}]")}
+    loads = [each for each in seen.results.values() if (each["suite"], each["device"]) == ("stress", device)]
+    return {**found, **log, "since": since, "loads": loads}
 
 
 def _log(seen: Situation, monitor: Mapping[str, Any], device: str) -> Readings:

@@ -11,7 +11,7 @@ from typing import Any, Callable
 from gpu_validate_suites.backends.native.buffers import POISON, Buffer, HostBuffer, common_size
 from gpu_validate_suites.backends.native.drivers import Driver
 from gpu_validate_suites.backends.native.facts import NativeDevice
-from gpu_validate_suites.backends.native.kernels import BLOCK
+from gpu_validate_suites.backends.native.kernels import BLOCK, COMMON, module_of
 from gpu_validate_suites.contract.outcomes import DriverError
 
 EVENT_RESOLUTION = 0.0005  # milliseconds
@@ -30,12 +30,11 @@ class Context:
         self._resources = ExitStack()
         self._handle: int | None = None
         self._stream: int | None = None
-        self._module: int | None = None
+        self._modules: dict[str, int] = {}
         self._kernels: dict[str, tuple[int, int]] = {}  # the function, and the blocks that fill the chip
         self._peers: dict[int, bool] = {}
-        self._allocations: dict[
-            int, tuple[str, weakref.ref[Buffer]]
-        ] = {}  # by address: how to free, and when
+        # By address: how to free it, and when.
+        self._allocations: dict[int, tuple[str, weakref.ref[Buffer]]] = {}
         self._faulted = False
 
     @property
@@ -96,8 +95,8 @@ class Context:
                 if not reported:
                     raise
             finally:
-                self._handle = self._stream = self._module = None
-                for cache in (self._allocations, self._kernels, self._peers):
+                self._handle = self._stream = None
+                for cache in (self._allocations, self._modules, self._kernels, self._peers):
                     cache.clear()
 
     # Memory
@@ -210,18 +209,22 @@ class Context:
         self.call("launch", function, blocks, 1, 1, BLOCK, 1, 1, 0, self.stream, None, extra)
         return blocks
 
-    def load_kernels(self) -> int:
+    def resident_threads(self, kernel: str) -> int:
+        """How many threads of this kernel the chip runs at once."""
+        return self._kernel(kernel)[1] * BLOCK
+
+    def load_kernels(self, module: str = COMMON) -> int:
         with self._lock:
-            if self._module is None:
+            if module not in self._modules:
                 self.wait()  # a device that cannot be opened should say so, before any compiler runs
-                self._module = self.get("load_module", self.driver.code(self.facts["arch"]))
-                self._resources.callback(self.call, "unload_module", self._module)
-            return self._module
+                self._modules[module] = self.get("load_module", self.driver.code(module, self.facts["arch"]))
+                self._resources.callback(self.call, "unload_module", self._modules[module])
+            return self._modules[module]
 
     def _kernel(self, name: str) -> tuple[int, int]:
         with self._lock:
             if name not in self._kernels:
-                function = self.get("function", self.load_kernels(), name.encode())
+                function = self.get("function", self.load_kernels(module_of(name)), name.encode())
                 each = max(1, self.get("occupancy", function, BLOCK, 0))
                 self._kernels[name] = (function, each * self.facts["multiprocessors"])
             return self._kernels[name]

@@ -14,16 +14,13 @@ from gpu_validate_suites.backends.native.buffers import Buffer
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.hiprtc import CompileError
 from gpu_validate_suites.backends.native.libraries import LoadError
-from gpu_validate_suites.backends.native.startup import DRIVERS, start
+from gpu_validate_suites.backends.native.startup import context_behind
 from gpu_validate_suites.backends.verify import expect_equal
 from gpu_validate_suites.contract.outcomes import Skip
 
 SIZE = 65_543  # several blocks, and a tail
 
 AddressOf = Callable[[Tensor], int]
-
-# They last as long as the framework's own contexts, so that the kernels are compiled once.
-_OPENED: dict[str, list[Context]] = {}
 
 
 def _data_ptr(tensor: Tensor) -> int:
@@ -34,9 +31,8 @@ def our_fill_seen_by(device: Device, dtype: DType, address_of: AddressOf = _data
     """Our kernels write into a tensor of the framework's, which must find what they wrote."""
     context = _context_of(device)
     for index, bits, classes in _cases(dtype):
-        tensor = device.with_bits(
-            device.finite_values(SIZE, dtype), 1, dtype.quiet_nan
-        )  # for us to overwrite
+        # The NaN is for us to overwrite.
+        tensor = device.with_bits(device.finite_values(SIZE, dtype), 1, dtype.quiet_nan)
         device.wait()
         data = Buffer(address_of(tensor), SIZE * dtype.itemsize)
         floats.fill_finite(context, data, dtype)
@@ -72,13 +68,8 @@ def _describe(device: Device, dtype: DType, classes: int) -> str:
 
 
 def _context_of(device: Device) -> Context:
-    accelerator, _, index = device.name.partition(":")
-    if accelerator not in DRIVERS:
-        raise Skip(f"there are no native kernels for {accelerator}")
     try:
-        if accelerator not in _OPENED:
-            _OPENED[accelerator] = start(accelerator, lambda facts: None)
-        context = _OPENED[accelerator][int(index)]
+        context = context_behind(device.name)
         context.load_kernels()
     except (LoadError, CompileError) as error:  # the native back end's own checks report it
         raise Skip(f"the native kernels cannot be loaded: {error}") from None

@@ -41,8 +41,8 @@ class Driver(Binding, ABC):
     def uuid(self, device: int) -> str: ...
 
     @abstractmethod
-    def code(self, arch: str) -> bytes:
-        """The kernels, in a form that this driver loads."""
+    def code(self, module: str, arch: str) -> bytes:
+        """A module of kernels, in a form that this driver loads."""
 
     @abstractmethod
     def retain(self, device: int) -> int:
@@ -71,8 +71,8 @@ class Cuda(Driver):
         kind = "MIG" if " MIG " in self.text("model", device) else "GPU"
         return f"{kind}-{uuid.UUID(bytes=self._uuid_bytes(device))}"
 
-    def code(self, arch: str) -> bytes:
-        return kernels.ptx()
+    def code(self, module: str, arch: str) -> bytes:
+        return kernels.ptx(module)
 
     def retain(self, device: int) -> int:
         return int(self.get("retain_context", device))  # the primary context, which frameworks use too
@@ -95,7 +95,7 @@ class Hip(Driver):
         super().__init__(library, tables.HIP)
         self._publish = publish
         self._compiling = threading.Lock()
-        self._compiled: dict[str, bytes | Failed] = {}
+        self._compiled: dict[tuple[str, str], bytes | Failed] = {}
 
     def version(self) -> str:
         number = self.get("version")
@@ -109,19 +109,19 @@ class Hip(Driver):
         return target.decode(errors="replace").partition(":")[0]  # gfx90a:sramecc+:xnack-
 
     def uuid(self, device: int) -> str:
-        return "GPU-" + self._uuid_bytes(device).rstrip(b"\0").decode(
-            errors="replace"
-        )  # 16 hex digits, as text
+        digits = self._uuid_bytes(device).rstrip(b"\0")  # 16 hex digits, as text
+        return f"GPU-{digits.decode(errors='replace')}"
 
-    def code(self, arch: str) -> bytes:
+    def code(self, module: str, arch: str) -> bytes:
+        key = (module, arch)
         with self._compiling:
-            if arch not in self._compiled:
+            if key not in self._compiled:
                 try:
-                    self._compiled[arch] = hiprtc.Compiler(self.path).compile(arch)
+                    self._compiled[key] = hiprtc.Compiler(self.path).compile(module, arch)
                 except Failed as error:
-                    self._compiled[arch] = hiprtc.CompileError(f"hiprtc: {error}", arch=arch)
+                    self._compiled[key] = hiprtc.CompileError(f"hiprtc: {error}", arch=arch)
                     self._publish({"compiler_error": str(error)})
-        code = self._compiled[arch]
+        code = self._compiled[key]
         if isinstance(code, Failed):
             raise code.with_traceback(None)
         return code

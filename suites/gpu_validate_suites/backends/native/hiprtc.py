@@ -19,9 +19,11 @@ class Compiler(Binding):
         library, _ = libraries.open_first(libraries.hiprtc_candidates(runtime), "hiprtcCreateProgram")
         super().__init__(library, tables.HIPRTC)
 
-    def compile(self, arch: str) -> bytes:
+    def compile(self, module: str, arch: str) -> bytes:
         """A code object. Some releases end the process when they do not know `arch`."""
-        program = ctypes.c_void_p(self.get("create", kernels.source(), b"kernels.cu", 0, None, None))
+        program = ctypes.c_void_p(
+            self.get("create", kernels.source(module), f"{module}.cu".encode(), 0, None, None)
+        )
         options = [f"--offload-arch={arch}".encode(), b"-O3"]
         try:
             self.call("compile", program, len(options), (ctypes.c_char_p * len(options))(*options))

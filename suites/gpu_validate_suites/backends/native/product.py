@@ -1,8 +1,9 @@
-"""The load of a burn-in: one float32 matrix product, which must come out the same every time."""
+"""A burn-in's load on the ordinary units: one float32 product, which must come out the same every time."""
 
 from __future__ import annotations
 
 import math
+from typing import Callable
 
 from gpu_validate_suites.backends.arrays import FLOAT32, Array
 from gpu_validate_suites.backends.native import floats, room
@@ -17,22 +18,33 @@ MOST_TILES_ACROSS = 64
 SAMPLES = 8  # elements that the host works out for itself
 
 
+def side_for(context: Context, bytes_for_each_element: int) -> int:
+    """The side of square matrices that fit in a quarter of the usable memory."""
+    fits = math.isqrt(room.measure(context).usable // 4 // bytes_for_each_element) // TILE
+    # A small GPU gets a small product: its watchdog would end a kernel that took seconds.
+    wanted = max(2, context.facts["multiprocessors"] // 2)
+    return TILE * max(1, min(wanted, fits, MOST_TILES_ACROSS))
+
+
 class Product:
     def __init__(self, context: Context) -> None:
         self._context = context
-        each = room.measure(context).usable // 16  # four matrices, in a quarter of the memory
-        fits = math.isqrt(each // FLOAT32.itemsize) // TILE
-        # A small GPU gets a small product: its watchdog would end a kernel that took seconds.
-        wanted = max(2, context.facts["multiprocessors"] // 2)
-        self._tiles_across = max(1, min(wanted, fits, MOST_TILES_ACROSS))
-        self.side = TILE * self._tiles_across
-        self.operations = 2 * self.side**3
+        self.side = side_for(context, 4 * FLOAT32.itemsize)
         self._seeds = (Pattern.fresh().seed, Pattern.fresh().seed)
         self._operands = [self._operand(seed) for seed in self._seeds]
         self._first, self._latest = self._matrix(), self._matrix()
         self._turn = 0
         self._multiply(self._first)
         self._check_first()
+
+    def run(self, rounds: int, meanwhile: Callable[[], object]) -> float:
+        """Repeat the product this many times. Returns the operations a second."""
+        tally = Tally(self._context)
+        seconds = self._context.time(lambda: self.repeat(tally), rounds, meanwhile)
+        if wrong := tally.wrong():
+            what = f"a matrix product on {self._context.name} differs from the first"
+            raise wrong.mismatch(what, operation="matmul")
+        return rounds * 2 * self.side**3 / sum(seconds)
 
     def repeat(self, tally: Tally) -> None:
         """Queue the product again, and compare it with the first. That has no NaN, so a NaN differs."""
@@ -49,7 +61,7 @@ class Product:
         return matrix
 
     def _multiply(self, out: Buffer) -> None:
-        tiles = self._tiles_across**2
+        tiles = (self.side // TILE) ** 2
         self._turn = (self._turn + 1) % tiles
         left, right = (operand.address for operand in self._operands)
         self._context.launch("multiply", tiles * BLOCK, left, right, self.side, self._turn, out.address)

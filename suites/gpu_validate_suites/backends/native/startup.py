@@ -11,7 +11,7 @@ from gpu_validate_suites.backends.native.facts import NativeDevice
 from gpu_validate_suites.backends.native.libraries import LoadError
 from gpu_validate_suites.contract.drivers import COMPUTE_MODES, CallError
 from gpu_validate_suites.contract.messages import Publish
-from gpu_validate_suites.contract.outcomes import DriverError
+from gpu_validate_suites.contract.outcomes import DriverError, Skip
 
 DRIVERS: dict[str | None, type[Cuda | Hip]] = {"cuda": Cuda, "rocm": Hip}
 
@@ -24,6 +24,9 @@ OPTIONAL_ATTRIBUTES: dict[str, Callable[[int], object]] = {
     "memory_clock": int,
     "memory_bus": int,
 }
+
+# They last as long as the framework's own contexts, so that the kernels are compiled once.
+_BEHIND_A_FRAMEWORK: dict[str, list[Context]] = {}
 
 
 def start(accelerator: str | None, publish: Publish) -> list[Context]:
@@ -47,6 +50,16 @@ def start(accelerator: str | None, publish: Publish) -> list[Context]:
     contexts = [Context(driver, index, _describe(driver, index)) for index in range(count)]
     publish({"devices": [context.facts for context in contexts]})
     return contexts
+
+
+def context_behind(device: str) -> Context:
+    """Our view of a GPU that a framework in this process drives."""
+    accelerator, _, index = device.partition(":")
+    if accelerator not in DRIVERS:
+        raise Skip(f"there are no native kernels for {accelerator}")
+    if accelerator not in _BEHIND_A_FRAMEWORK:
+        _BEHIND_A_FRAMEWORK[accelerator] = start(accelerator, lambda facts: None)
+    return _BEHIND_A_FRAMEWORK[accelerator][int(index)]
 
 
 def _describe(driver: Driver, index: int) -> NativeDevice:

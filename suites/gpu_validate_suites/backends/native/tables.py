@@ -11,7 +11,7 @@ from typing import Any, Mapping, NamedTuple
 
 class Table(NamedTuple):
     functions: Mapping[str, tuple[Any, ...]]  # the symbol, then the type of each argument
-    attributes: Mapping[str, tuple[str, int]]  # of a device, by their key in `NativeDevice`
+    attributes: Mapping[str, tuple[str, int]]  # of a device; most go by their key in `NativeDevice`
     constants: Mapping[str, tuple[str, int]]
 
 
@@ -61,6 +61,7 @@ CUDA = Table(
         "copy_peer": ("cuMemcpyPeerAsync", Address, Handle, Address, Handle, c_size_t, Handle),
     },
     attributes={
+        "warp": ("CU_DEVICE_ATTRIBUTE_WARP_SIZE", 10),
         "multiprocessors": ("CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT", 16),
         "watchdog": ("CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT", 17),
         "integrated": ("CU_DEVICE_ATTRIBUTE_INTEGRATED", 18),
@@ -140,6 +141,7 @@ HIP = Table(
         "memory_bus": ("hipDeviceAttributeMemoryBusWidth", 59),
         "memory_clock": ("hipDeviceAttributeMemoryClockRate", 60),
         "multiprocessors": ("hipDeviceAttributeMultiprocessorCount", 63),
+        "warp": ("hipDeviceAttributeWarpSize", 87),
     },
     constants={
         "out_of_memory": ("hipErrorOutOfMemory", 2),
