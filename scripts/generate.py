@@ -40,7 +40,7 @@ def homes_table() -> str:
     for name, suite in SUITES.items():
         own = [path for path in (CHECKS / f"{name}.py", ELSEWHERE.get(name)) if path and path.exists()]
         judged = [path for path in sorted(INSPECTIONS.glob("*.py")) if f'"{name}.' in path.read_text()]
-        cells = [f"`{name}`", suite.level or "by name", suite.needs, links(own), links(judged)]
+        cells = [f"`{name}`", suite.level or "by name", suite.needs or "nothing", links(own), links(judged)]
         rows.append(f"| {' | '.join(cells)} |")
     return "\n".join(
         ["| suite | from level | needs | in the target | in the runner |", "| --- " * 5 + "|", *rows]

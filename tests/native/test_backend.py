@@ -74,7 +74,7 @@ def test_wrong_sizes_and_indexes_never_reach_the_driver(gpu):
     with pytest.raises(ValueError, match="cannot copy 404 bytes over 400"):
         gpu.overwrite(tensor, gpu.finite_values(101, FLOAT32))
     with pytest.raises(Skip):
-        gpu.backend.host.finite_values(3, FLOAT32)
+        gpu.backend.host.add(None, None)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 from gpu_validate_suites.backends.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
 from gpu_validate_suites.backends.verify import Misplaced
 from gpu_validate_suites.checks.kit import registry
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.outcomes import Failed, Mismatch
-from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 pytestmark = pytest.mark.tier("frameworks")
 

@@ -2,7 +2,7 @@ import pytest
 
 from gpu_validate_suites.backends.arrays import FLOAT32, Array
 from gpu_validate_suites.checks.kit.scattering import scatter, scatter_to_each
-from gpu_validate_suites.contract.suites import FRAMEWORKS
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 
 pytestmark = [pytest.mark.tier("frameworks"), pytest.mark.parametrize("framework", FRAMEWORKS)]
 

@@ -23,6 +23,10 @@ def place(request):
     ]
 
 
+def product_on(device, side):
+    return TorchProduct(device, device.place, side)
+
+
 def spoil(monkeypatch, call, how):
     """Have `how(product, out)` write the result of this call of torch.matmul, counted from 0."""
     matmul, calls = torch.matmul, itertools.count()
@@ -47,7 +51,7 @@ def flipping(bits):
 def test_a_healthy_device_passes_at_every_scale(place, arch, dtype):
     device, side = place
     device._arch = arch
-    product, largest = TorchProduct(device, side), []
+    product, largest = TorchProduct(device, device.place, side), []
     assert product.dtype == dtype
     for rounds in (1, 2, 5):
         assert product.run(rounds, lambda: largest.append(float(product._latest.abs().max()))) > 0
@@ -56,7 +60,7 @@ def test_a_healthy_device_passes_at_every_scale(place, arch, dtype):
 
 @pytest.mark.parametrize("how", [flipping(1), lambda product, out: None], ids=["lowest bit", "did not run"])
 def test_one_bad_product_is_caught(place, monkeypatch, how):
-    product = TorchProduct(*place)
+    product = product_on(*place)
     spoil(monkeypatch, 5, how)
     with pytest.raises(Mismatch, match=r"1 of 6 bfloat16 products on .* got other bits than the first"):
         product.run(6, lambda: None)
@@ -66,4 +70,4 @@ def test_one_bad_product_is_caught(place, monkeypatch, how):
 def test_a_wrong_first_product_is_caught(place, monkeypatch, call):
     spoil(monkeypatch, call, lambda product, out: out.copy_(product)[-1].zero_())
     with pytest.raises(Mismatch, match="away from the float32 one"):
-        TorchProduct(*place)
+        product_on(*place)

@@ -8,7 +8,7 @@ import yaml
 
 from gpu_validate.matrix.options import Options
 from gpu_validate.report.model import TargetReport
-from gpu_validate_suites.contract.suites import FRAMEWORKS
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 
 
 def pinned(found: TargetReport, asked: Options, folder: Path) -> str:

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+
 DEFAULT_OUT = "gpu-validate-results"
 
 
@@ -37,7 +39,11 @@ hardware = click.option(
     help="--no-hardware judges the image alone, on a machine with no GPU.",
 )
 framework = click.option(
-    "--framework", "frameworks", multiple=True, metavar="NAME", help="torch, tensorflow or none. Repeatable."
+    "--framework",
+    "frameworks",
+    multiple=True,
+    metavar="NAME",
+    help=f"{', '.join(FRAMEWORKS)} or none. Repeatable.",
 )
 pull = click.option("--pull", metavar="WHEN", help="always, missing (the default) or never.")
 out = click.option(

@@ -10,8 +10,8 @@ from gpu_validate.launch.transcript import Transcript
 from gpu_validate.matrix.model import Target
 from gpu_validate_suites.backends.framework import FrameworkFacts, GpuFacts
 from gpu_validate_suites.backends.native.facts import NativeFacts
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.messages import Result
-from gpu_validate_suites.contract.suites import FRAMEWORKS
 from gpu_validate_suites.probes.evidence import Evidence
 from gpu_validate_suites.probes.machine import MachineFacts
 from gpu_validate_suites.probes.monitor import MonitorFacts

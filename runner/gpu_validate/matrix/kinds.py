@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gpu_validate.matrix import expectations, units, values
 from gpu_validate.matrix.tree import Blank, Null, Text, Unresolved
-from gpu_validate_suites.contract.suites import FRAMEWORKS
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 
 Schema = dict[str, Any]
 SCALAR: Schema = {"type": ["string", "number", "boolean"]}
@@ -137,7 +137,8 @@ def _read_nodes(value: Any, folder: Path) -> int | str:
 
 
 _SCALAR_OR_LIST: Schema = {"anyOf": [{"type": "array", "items": SCALAR}, SCALAR]}
-_FRAMEWORK_NAMES = names(choice(*FRAMEWORKS, aliases={"pytorch": "torch", "tf": "tensorflow"}))
+_ALIASES = {alias: name for name, framework in FRAMEWORKS.items() for alias in framework.aliases}
+_FRAMEWORK_NAMES = names(choice(*FRAMEWORKS, aliases=_ALIASES))
 
 TEXT = scalar("text", str)
 ANY_TEXT = Kind("text", lambda value, _: str(_text_of(value, may_be_empty=True)), SCALAR)

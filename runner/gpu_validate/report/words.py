@@ -17,7 +17,8 @@ from gpu_validate.report.model import (
 )
 from gpu_validate.report.rates import rates
 from gpu_validate.report.text import one_line
-from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, FRAMEWORKS
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+from gpu_validate_suites.contract.suites import FIRST_COMPUTATION
 
 NO_GPU = "no GPU was exercised"
 WORST_FIRST: tuple[Status, ...] = ("failed", "error", "blocked", "waived", "passed", "skipped")

@@ -10,6 +10,7 @@ import time
 from importlib.machinery import PathFinder
 from typing import Sequence
 
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.messages import Job, Request
 from gpu_validate_suites.probes import memory
 from gpu_validate_suites.probes.memory import Limit
@@ -18,7 +19,6 @@ MIB = 1 << 20
 
 # What a worker comes to hold at its peak. docs/safety.md says how these were found.
 _WORKER = 16 * MIB
-_FRAMEWORKS = {"torch": 256 * MIB, "tensorflow": 384 * MIB}
 _GPU_LIBRARIES = 768 * MIB  # beside a framework
 _GPU_DRIVER = 128 * MIB
 _COPIES = {"collectives": 3, "dataloader": 2, "compile": 3}  # these suites start more processes
@@ -82,7 +82,7 @@ def _spare(limit: Limit) -> int:
 
 def _framework_of(job: Job) -> str | None:
     """The one that the job will load. torchvision brings in torch."""
-    return next((name for name in _FRAMEWORKS if job["name"].startswith(name)), None)
+    return next((name for name in FRAMEWORKS if job["name"].startswith(name)), None)
 
 
 def _need(request: Request, job: Job, framework: str | None) -> int:
@@ -90,4 +90,4 @@ def _need(request: Request, job: Job, framework: str | None) -> int:
     if not framework:
         return _GPU_DRIVER if job["name"] == "native" else _WORKER
     copies = max((_COPIES.get(suite, 1) for suite in job.get("suites", ())), default=1)
-    return copies * _FRAMEWORKS[framework] + (_GPU_LIBRARIES if on_gpus else 0)
+    return copies * FRAMEWORKS[framework].host_memory * MIB + (_GPU_LIBRARIES if on_gpus else 0)

@@ -13,7 +13,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 from gpu_validate_suites.agent import secrets
 from gpu_validate_suites.backends.arrays import DTYPES
-from gpu_validate_suites.contract.suites import FRAMEWORKS
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 
 MIN_LENGTH = 6  # replacing every "1" or "true" would leave nothing to read
 UNNAMED = "secret"  # the label of one that is known by its shape alone

@@ -6,13 +6,12 @@ from itertools import groupby
 from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from gpu_validate_suites.agent import neighbours
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS, backends_with
 from gpu_validate_suites.contract.messages import Job, Neighbours, Request, Result
 from gpu_validate_suites.contract.outcomes import GpuFull
-from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, FRAMEWORKS, SUITES
+from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
 
 Facts = Mapping[str, Mapping[str, Any]]
-
-_BACKENDS_THAT_MEET = {"kernels": ["native"], "driver": ["native"], "torch": ["torch"]}
 
 
 def stages(
@@ -56,11 +55,12 @@ def stages(
     alone = (name for name, suite in SUITES.items() if suite.runs == "alone" and name != "stress")
     for needs, group in groupby(alone, key=lambda name: SUITES[name].needs):
         wanted = [name for name in group if name in suites]
-        for backend in _BACKENDS_THAT_MEET.get(needs, backends):
+        for backend in backends_with(needs):
             if wanted and backend in backends and _works(backend, facts, failures):
                 yield [on(backend, wanted)]
     if "stress" in suites and _works("native", facts, failures):
-        burners = ["native", "torch"] if _computes_on_gpus("torch", facts, failures) else ["native"]
+        able = [name for name in backends_with("products") if _computes_on_gpus(name, facts, failures)]
+        burners = ["native", *able[:1]]
         for backend in burners:
             yield [{**on(backend, ["stress"]), "duration": request["duration"] / len(burners)}]
     # After a failure on a GPU too: its counters and the kernel's log may say why.

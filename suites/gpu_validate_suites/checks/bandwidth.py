@@ -19,7 +19,7 @@ MEMORY_SIZE, HOST_SIZE, PEER_SIZE = 1 << 30, 128 << 20, 256 << 20
 REPEATS = 4
 LINK_PATIENCE = 1.0  # seconds of load for an idle link to speed up
 
-native_check = check(backends=["native"], per="gpu")
+native_check = check("kernels", per="gpu")
 
 
 @native_check
@@ -47,7 +47,7 @@ def device_to_host(device: Gpu, meter: Meter) -> None:
     _cross_the_link(device.context, meter, inward=False)
 
 
-@check(backends=["native"], per="pair")
+@check("kernels", per="pair")
 def peer(source: Gpu, destination: Gpu, meter: Meter) -> None:
     """A copy between two GPUs, of values that neither the host nor the destination has ever held."""
     here, there = source.context, destination.context

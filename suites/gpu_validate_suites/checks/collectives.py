@@ -2,35 +2,33 @@
 
 from __future__ import annotations
 
-from gpu_validate_suites.backends.base import Backend
+from gpu_validate_suites.backends.capabilities import Collectives
 from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.checks.kit.registry import check
 from gpu_validate_suites.contract.outcomes import Mismatch, TooSlow
 
 
-@check(backends=["torch"], per="backend")
-def all_reduce(backend: Backend, meter: Meter) -> None:
+@check("collectives", per="backend")
+def all_reduce(backend: Collectives, meter: Meter) -> None:
     """Every rank ends with the sum of all ranks' values."""
     _judge("all_reduce", backend, meter, floor=meter.floors.get("collective"))
 
 
-@check(backends=["torch"], per="backend")
-def all_gather(backend: Backend, meter: Meter) -> None:
+@check("collectives", per="backend")
+def all_gather(backend: Collectives, meter: Meter) -> None:
     """Every rank ends with every rank's values, in rank order."""
     _judge("all_gather", backend, meter)
 
 
-@check(backends=["torch"], per="backend")
-def broadcast(backend: Backend, meter: Meter) -> None:
+@check("collectives", per="backend")
+def broadcast(backend: Collectives, meter: Meter) -> None:
     """Every rank ends with the last rank's values."""
     _judge("broadcast", backend, meter)
 
 
-def _judge(operation: str, backend: Backend, meter: Meter, floor: float | None = None) -> None:
-    from gpu_validate_suites.backends.torch.ranks import run_once
-
+def _judge(operation: str, backend: Collectives, meter: Meter, floor: float | None = None) -> None:
     devices = tuple(device.name for device in backend.accelerators) or ("cpu", "cpu")
-    outcomes = [rank[operation] for rank in run_once(devices)]
+    outcomes = [rank[operation] for rank in backend.collectives(devices)]
     meter.record("ranks", len(devices), "")
     for device, outcome in zip(devices, outcomes):
         if outcome.wrong:

@@ -5,17 +5,16 @@ from __future__ import annotations
 import math
 
 from gpu_validate_suites.backends.arrays import FLOAT32, Array
-from gpu_validate_suites.backends.framework import FrameworkDevice
+from gpu_validate_suites.backends.capabilities import Compiler
 from gpu_validate_suites.backends.verify import expect_close, fetch
 from gpu_validate_suites.checks.kit import reference
 from gpu_validate_suites.checks.kit.precision import tolerance
 from gpu_validate_suites.checks.kit.registry import check
 from gpu_validate_suites.contract.outcomes import Skip
-from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 
-@check(backends=FRAMEWORKS)
-def matches_eager(device: FrameworkDevice) -> None:
+@check("compiler")
+def matches_eager(device: Compiler) -> None:
     """A compiled product with fused element-wise operations equals the eager one, and the reference."""
     if device is device.backend.host and device.backend.accelerators:
         raise Skip("only GPU code is compiled on a GPU target; the CPU's would need a C++ compiler")

@@ -8,8 +8,8 @@ from types import ModuleType
 from typing import Sequence
 
 from gpu_validate_suites.backends.arrays import FLOAT32, FLOATS, Array, DType
-from gpu_validate_suites.backends.base import Backend, Tensor
-from gpu_validate_suites.backends.framework import FrameworkDevice
+from gpu_validate_suites.backends.base import Backend, Device, Tensor
+from gpu_validate_suites.backends.capabilities import Arrays, Operators, Training
 from gpu_validate_suites.backends.verify import (
     expect_close,
     expect_equal,
@@ -22,12 +22,11 @@ from gpu_validate_suites.checks.kit import reference
 from gpu_validate_suites.checks.kit.precision import tolerance
 from gpu_validate_suites.checks.kit.registry import check
 from gpu_validate_suites.contract.outcomes import Skip
-from gpu_validate_suites.contract.suites import FRAMEWORKS
 from gpu_validate_suites.probes.importing import has_code
 
 
-@check(backends=FRAMEWORKS, dtype=FLOATS)
-def matmul(device: FrameworkDevice, dtype: DType) -> None:
+@check("operators", dtype=FLOATS)
+def matmul(device: Operators, dtype: DType) -> None:
     """A matrix product. The sizes are multiples of 8, as tensor cores need."""
     device.require_arithmetic(dtype)
     left, right = Array.seeded(dtype, (16, 40), "left"), Array.seeded(dtype, (40, 24), "right")
@@ -36,8 +35,8 @@ def matmul(device: FrameworkDevice, dtype: DType) -> None:
     _expect_result(device, product, (16, 24), wanted, dtype, "matmul", terms=40)
 
 
-@check(backends=FRAMEWORKS, dtype=FLOATS)
-def convolution(device: FrameworkDevice, dtype: DType) -> None:
+@check("operators", dtype=FLOATS)
+def convolution(device: Operators, dtype: DType) -> None:
     """A two-dimensional convolution, which is what loads cuDNN or MIOpen."""
     device.require_arithmetic(dtype)
     images, filters = (
@@ -50,8 +49,8 @@ def convolution(device: FrameworkDevice, dtype: DType) -> None:
     )
 
 
-@check(backends=FRAMEWORKS, dtype=FLOATS)
-def attention(device: FrameworkDevice, dtype: DType) -> None:
+@check("operators", dtype=FLOATS)
+def attention(device: Operators, dtype: DType) -> None:
     """Scaled dot-product attention, through the fused kernel where the framework has one."""
     device.require_arithmetic(dtype)
     shape = (1, 2, 8, 32)
@@ -60,8 +59,8 @@ def attention(device: FrameworkDevice, dtype: DType) -> None:
     _expect_result(device, outputs, shape, reference.attend(*inputs), dtype, "attention", terms=40)
 
 
-@check(backends=FRAMEWORKS)
-def training(device: FrameworkDevice) -> None:
+@check("training")
+def training(device: Training) -> None:
     """Three steps of gradient descent, in mixed precision on a GPU, move each weight as they should."""
     rate, steps = 0.05, 3
     inputs, targets = Array.seeded(FLOAT32, (16, 8), "inputs"), Array.seeded(FLOAT32, (16, 8), "targets")
@@ -81,8 +80,8 @@ def training(device: FrameworkDevice) -> None:
         expect_close(got, changes, tolerance(device.name, device.mixed_precision, changes, 48) + stored, what)
 
 
-@check(backends=FRAMEWORKS)
-def numpy_round_trip(device: FrameworkDevice) -> None:
+@check("arrays")
+def numpy_round_trip(device: Arrays) -> None:
     """An array goes from NumPy to the device and back unchanged, which needs the two to share an ABI."""
     if not has_code("numpy", namespaces=False):
         raise Skip("NumPy is not installed")
@@ -95,14 +94,14 @@ def numpy_round_trip(device: FrameworkDevice) -> None:
     expect_same_bits(Array(FLOAT32, returned.shape, returned.tobytes()), array, "the array from the tensor")
 
 
-@check(backends=FRAMEWORKS, per="backend")
+@check("operators", per="backend")
 def subnormals(backend: Backend) -> None:
     """Nothing that the framework loaded has made the main thread flush subnormal numbers to zero."""
     expect_subnormals()
 
 
-@check(backends=["torch"])
-def torchvision(device: FrameworkDevice) -> None:
+@check("torch-tensors")
+def torchvision(device: Device) -> None:
     """torchvision's compiled non-maximum suppression drops the overlapping box and sorts the rest."""
     operations = _companion("torchvision", "ops")
     boxes = Array.of_values(FLOAT32, (4, 4), [0, 0, 9, 9, 1, 1, 10, 10, 20, 20, 29, 29, 40, 0, 49, 9])
@@ -112,8 +111,8 @@ def torchvision(device: FrameworkDevice) -> None:
     expect_equal(kept.tolist(), [3, 1, 2], "boxes kept by torchvision.ops.nms")
 
 
-@check(backends=["torch"])
-def torchaudio(device: FrameworkDevice) -> None:
+@check("torch-tensors")
+def torchaudio(device: Device) -> None:
     """torchaudio's compiled recursive filter follows y[n] = x[n] + y[n-1] / 2."""
     functional = _companion("torchaudio", "functional")
     signal = Array.seeded(FLOAT32, (16,), "signal")
@@ -130,7 +129,7 @@ def _companion(package: str, module: str) -> ModuleType:
 
 
 def _expect_result(
-    device: FrameworkDevice,
+    device: Device,
     tensor: Tensor,
     shape: tuple[int, ...],
     wanted: reference.Matrix,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from gpu_validate_suites.backends.base import Backend
+from gpu_validate_suites.backends.capabilities import Scatters
 from gpu_validate_suites.backends.verify import expect_equal, expect_placed
 from gpu_validate_suites.checks.kit.registry import check
 from gpu_validate_suites.contract.outcomes import Failed
@@ -17,8 +17,8 @@ class NoSharedMemory(Failed):
     kind = "shm"
 
 
-@check(backends=["torch"], per="backend")
-def worker_processes(backend: Backend) -> None:
+@check("torch-tensors", per="backend")
+def worker_processes(backend: Scatters) -> None:
     """Two workers deliver ImageNet-sized batches, whole and in order. Tiny ones would fit any /dev/shm."""
     from gpu_validate_suites.backends.torch import loading
 

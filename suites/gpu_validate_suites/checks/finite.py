@@ -6,7 +6,8 @@ import functools
 from typing import Iterator, Sequence
 
 from gpu_validate_suites.backends.arrays import BFLOAT16, FLOAT16, FLOATS, Array, DType
-from gpu_validate_suites.backends.base import PREDICATES, Device, Predicate, Tensor
+from gpu_validate_suites.backends.base import Tensor
+from gpu_validate_suites.backends.capabilities import PREDICATES, Predicate, Scans
 from gpu_validate_suites.backends.verify import expect_equal, expect_placed
 from gpu_validate_suites.checks.kit.registry import check
 from gpu_validate_suites.contract.outcomes import Mismatch
@@ -15,26 +16,26 @@ SMALL_SIZES = (3, 1031)
 LARGE_SIZE = 1_000_003
 
 
-@check(dtype=FLOATS)
-def contains_nan(device: Device, dtype: DType) -> None:
+@check("scans", dtype=FLOATS)
+def contains_nan(device: Scans, dtype: DType) -> None:
     """Every kind of NaN is found, and no infinity or finite value is taken for one."""
     _scan_everywhere(device, dtype, "contains_nan")
 
 
-@check(dtype=FLOATS)
-def contains_inf(device: Device, dtype: DType) -> None:
+@check("scans", dtype=FLOATS)
+def contains_inf(device: Scans, dtype: DType) -> None:
     """Both infinities are found, and no NaN or finite value is taken for one."""
     _scan_everywhere(device, dtype, "contains_inf")
 
 
-@check(dtype=FLOATS)
-def is_finite(device: Device, dtype: DType) -> None:
+@check("scans", dtype=FLOATS)
+def is_finite(device: Scans, dtype: DType) -> None:
     """One NaN or infinity makes a buffer not finite; the largest values, subnormals and -0 do not."""
     _scan_everywhere(device, dtype, "is_finite")
 
 
-@check(dtype=FLOATS)
-def without_wait(device: Device, dtype: DType) -> None:
+@check("scans", dtype=FLOATS)
+def without_wait(device: Scans, dtype: DType) -> None:
     """Scans queued behind their fills see them. The answers stay on the device until all are queued."""
     device.require(dtype)
     size = 65_537 if device is device.backend.host else LARGE_SIZE  # the CPU has no queue to outrun
@@ -47,8 +48,8 @@ def without_wait(device: Device, dtype: DType) -> None:
         _expect_answer(device, scanned, predicate, dtype, bits, f"last of {size}, with no wait")
 
 
-@check(dtype=[FLOAT16, BFLOAT16])
-def every_pattern(device: Device, dtype: DType) -> None:
+@check("scans", dtype=[FLOAT16, BFLOAT16])
+def every_pattern(device: Scans, dtype: DType) -> None:
     """All 65,536 bit patterns are classified rightly."""
     device.require(dtype)
     buffer = device.upload(_all_patterns()._replace(dtype=dtype))
@@ -68,23 +69,23 @@ def every_pattern(device: Device, dtype: DType) -> None:
             )
 
 
-@check(backends=["torch"], per="gpu", dtype=FLOATS)
-def sees_native_fill(device: Device, dtype: DType) -> None:
+@check("torch-tensors", per="gpu", dtype=FLOATS)
+def sees_native_fill(device: Scans, dtype: DType) -> None:
     """Our own kernel writes into the framework's tensor, and the framework finds what it wrote."""
     from gpu_validate_suites.backends.native import crosscheck
 
     crosscheck.our_fill_seen_by(device, dtype)
 
 
-@check(backends=["torch"], per="gpu", dtype=FLOATS)
-def seen_by_native_scan(device: Device, dtype: DType) -> None:
+@check("torch-tensors", per="gpu", dtype=FLOATS)
+def seen_by_native_scan(device: Scans, dtype: DType) -> None:
     """The framework writes a tensor, and our own kernel finds what it wrote."""
     from gpu_validate_suites.backends.native import crosscheck
 
     crosscheck.fill_seen_by_us(device, dtype)
 
 
-def _scan_everywhere(device: Device, dtype: DType, predicate: Predicate) -> None:
+def _scan_everywhere(device: Scans, dtype: DType, predicate: Predicate) -> None:
     device.require(dtype)
     for size in (*SMALL_SIZES, LARGE_SIZE):
         buffer = device.finite_values(size, dtype)
@@ -117,7 +118,7 @@ def _truth(predicate: Predicate, dtype: DType, bits: int) -> bool:
 
 
 def _expect_answer(
-    device: Device, scanned: Tensor, predicate: Predicate, dtype: DType, bits: int, where: str
+    device: Scans, scanned: Tensor, predicate: Predicate, dtype: DType, bits: int, where: str
 ) -> None:
     expect_placed(scanned, device, f"the answer of {predicate}")
     what = f"{predicate} with {dtype} bits {bits:#x} at {where}"

@@ -22,7 +22,7 @@ class NotCovered(Failed):
     kind = "not-covered"
 
 
-@check(backends=["native"], per="gpu", together=True)
+@check("kernels", per="gpu", together=True)
 def patterns_read_back(device: Gpu, meter: Meter) -> None:
     """Address, random and inverted patterns read back from 90% of the free memory; less, if it is shared."""
     context = device.context

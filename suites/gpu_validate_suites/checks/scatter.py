@@ -5,50 +5,49 @@ from __future__ import annotations
 from typing import Any, Sequence
 
 from gpu_validate_suites.backends.arrays import FLOAT32, FLOATS, Array, DType
-from gpu_validate_suites.backends.base import Backend, Device
-from gpu_validate_suites.backends.framework import FrameworkDevice
+from gpu_validate_suites.backends.base import Device
+from gpu_validate_suites.backends.capabilities import Arrays, Copies, PinnedCopies, Scatters
 from gpu_validate_suites.backends.verify import expect_equal, expect_same_bits, fetch
 from gpu_validate_suites.checks.kit import reference
 from gpu_validate_suites.checks.kit.registry import check
 from gpu_validate_suites.checks.kit.scattering import scatter, scatter_to_each
 from gpu_validate_suites.contract.outcomes import Mismatch
-from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 LARGE = (257, 1021)  # a megabyte: small copies take another path through a driver
 
 
-@check(dtype=FLOATS)
-def tensor(device: Device, dtype: DType) -> None:
+@check("copies", dtype=FLOATS)
+def tensor(device: Copies, dtype: DType) -> None:
     """A tensor keeps its values, shape and type."""
     device.require(dtype)
     _round_trip(device, Array.seeded(dtype, (3, 5, 7), device.name))
     _round_trip(device, Array.seeded(dtype, (6, 6), device.name))
 
 
-@check()
-def flat_list(device: Device) -> None:
+@check("copies")
+def flat_list(device: Copies) -> None:
     """A list keeps its length and order."""
     _round_trip(device, [Array.seeded(FLOAT32, (2, 3), index) for index in range(3)])
 
 
-@check()
-def nested_lists(device: Device) -> None:
+@check("copies")
+def nested_lists(device: Copies) -> None:
     """Nested lists keep their structure."""
     a, b, c, d = (Array.seeded(FLOAT32, (index + 1, 3), index) for index in range(4))
     _round_trip(device, [a, [b, [c], []], [[d]]])
 
 
-@check()
-def empty(device: Device) -> None:
+@check("copies")
+def empty(device: Copies) -> None:
     """A tensor of no elements keeps its shape."""
     _round_trip(device, Array(FLOAT32, (0, 3), b""))
 
 
-@check(backends=FRAMEWORKS)
-def non_contiguous(device: FrameworkDevice) -> None:
+@check("arrays")
+def non_contiguous(device: Arrays) -> None:
     """A transposed view arrives in its logical order, in both directions."""
     host = device.backend.host
-    assert isinstance(host, FrameworkDevice)
+    assert isinstance(host, Arrays)
     matrix = Array.seeded(FLOAT32, (5, 9), device.name)
     wanted = Array.of_values(FLOAT32, (9, 5), reference.flat(reference.transpose(reference.rows(matrix))))
     for source, destination in ((host, device), (device, host)):
@@ -56,27 +55,27 @@ def non_contiguous(device: FrameworkDevice) -> None:
         _expect_copy(copy, wanted, destination, "the copy of a transposed view")
 
 
-@check(backends=["torch", "native"])
-def asynchronous(device: Device) -> None:
+@check("pinned-copies")
+def asynchronous(device: PinnedCopies) -> None:
     """Copies that do not block, from and to pinned memory on a GPU, are whole after one wait."""
     array = _fresh("asynchronous", device)
     expect_same_bits(device.pinned_round_trip(array), array, "the asynchronous copy")
 
 
-@check()
-def host_to_device(device: Device) -> None:
+@check("copies")
+def host_to_device(device: Copies) -> None:
     """A copy from the host overwrites every element of its destination."""
     _copy_over_poison(device.backend.host, device)
 
 
-@check(per="pair")
-def device_to_device(source: Device, destination: Device) -> None:
+@check("copies", per="pair")
+def device_to_device(source: Copies, destination: Copies) -> None:
     """A copy between two devices overwrites every element of its destination."""
     _copy_over_poison(source, destination)
 
 
-@check(per="backend", shares=["even", "uneven"])
-def split_and_gather(backend: Backend, shares: str) -> None:
+@check("copies", per="backend", shares=["even", "uneven"])
+def split_and_gather(backend: Scatters, shares: str) -> None:
     """A batch is split over all devices, each gets its own rows, and gathering restores it."""
     devices = list(backend.accelerators or [backend.host])
     if len(devices) == 1:
@@ -93,7 +92,7 @@ def split_and_gather(backend: Backend, shares: str) -> None:
     _expect_copy(backend.gather(parts), batch, backend.host, "the gathered batch")
 
 
-def _round_trip(device: Device, wanted: Any) -> None:
+def _round_trip(device: Copies, wanted: Any) -> None:
     backend = device.backend
     original = _uploaded(wanted, backend.host)
     copies = scatter_to_each(original, [device])
@@ -128,7 +127,7 @@ def _expect_copy(got: Any, wanted: Any, device: Device, what: str) -> None:
         _expect_copy(*pair, device, f"{what}[{index}]")
 
 
-def _copy_over_poison(source: Device, destination: Device) -> None:
+def _copy_over_poison(source: Copies, destination: Copies) -> None:
     array = _fresh(source.backend.name, source, destination)
     poison = destination.upload(array._replace(data=b"\xff" * len(array.data)))
     copy = destination.overwrite(poison, source.upload(array))

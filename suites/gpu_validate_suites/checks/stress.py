@@ -7,7 +7,7 @@ import statistics
 import time
 from typing import Callable, Mapping
 
-from gpu_validate_suites.backends.base import Device
+from gpu_validate_suites.backends.capabilities import Load, Products
 from gpu_validate_suites.backends.native import patterns, sensors, tensor
 from gpu_validate_suites.backends.native.backend import Gpu
 from gpu_validate_suites.backends.native.context import Context
@@ -26,12 +26,8 @@ CURVE_POINTS = 120
 CURVES = {"temperature": "C", "power": "W", "clock": "MHz"}
 SLOWDOWNS = {"power_brake": POWER_BRAKE, "thermal_throttle": THERMAL_SLOWDOWN}
 
-# Runs and verifies a number of rounds, calls its second argument while the GPU is busy, and returns the
-# operations a second.
-Load = Callable[[int, Callable[[], object]], float]
 
-
-@check(backends=["native"], per="gpu", together=True, sustained=True)
+@check("kernels", per="gpu", together=True, sustained=True)
 def burn(device: Gpu, meter: Meter) -> None:
     """Products on the ordinary units and the tensor cores, and memory patterns, compared bit for bit."""
     context = device.context
@@ -50,15 +46,11 @@ def burn(device: Gpu, meter: Meter) -> None:
     _sustain(context, meter, loads, check_memory)
 
 
-@check(backends=["torch"], per="gpu", together=True, sustained=True)
-def products(device: Device, meter: Meter) -> None:
+@check("products", per="gpu", together=True, sustained=True)
+def products(device: Products, meter: Meter) -> None:
     """The framework's bfloat16 products, as a training job loads the GPU, compared bit for bit."""
-    from gpu_validate_suites.backends.torch.device import TorchDevice
-    from gpu_validate_suites.backends.torch.product import BYTES_FOR_EACH_ELEMENT, TorchProduct
-
     context = context_behind(device.name)
-    product = TorchProduct(TorchDevice.of(device), side_for(context, BYTES_FOR_EACH_ELEMENT))
-    _sustain(context, meter, {"rate": product.run})
+    _sustain(context, meter, {"rate": device.products(side_for(context, bytes_for_each_element=32))})
 
 
 def _sustain(

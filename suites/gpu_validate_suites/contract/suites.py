@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from gpu_validate_suites.contract.frameworks import Capability
+
 Level = Literal["quick", "standard", "burn"]
 
 
 class Suite(NamedTuple):
     level: Level | None  # the lowest that has it
-    # What it cannot run without. `kernels` are the built-in ones, and a `driver` is CUDA's or ROCm's.
-    needs: Literal["nothing", "framework", "torch", "driver", "kernels"]
+    needs: Capability | None  # of a back end, for any of it to run
     # `always`: in every back end's worker, whatever was chosen. `shared`: there too, if it was.
     # `alone`: with no other worker alive, since it measures or fills the GPUs. `apart`: by code of its own.
     runs: Literal["always", "shared", "alone", "apart"]
@@ -18,19 +19,19 @@ class Suite(NamedTuple):
 
 # In the order in which they run and are shown.
 SUITES = {
-    "versions": Suite("quick", "nothing", "always"),
+    "versions": Suite("quick", None, "always"),
     "devices": Suite("quick", "driver", "always"),
-    "scatter": Suite("quick", "framework", "shared"),
-    "finite": Suite("quick", "framework", "shared"),
-    "compute": Suite("quick", "framework", "shared"),
+    "scatter": Suite("quick", "copies", "shared"),
+    "finite": Suite("quick", "scans", "shared"),
+    "compute": Suite("quick", "operators", "shared"),
     "health": Suite("quick", "driver", "apart"),
     "memory": Suite("standard", "kernels", "alone"),
     "bandwidth": Suite("standard", "kernels", "alone"),
-    "collectives": Suite("standard", "torch", "alone"),
-    "dataloader": Suite("standard", "torch", "shared"),
+    "collectives": Suite("standard", "collectives", "alone"),
+    "dataloader": Suite("standard", "torch-tensors", "shared"),
     "stress": Suite("burn", "kernels", "alone"),
-    "compile": Suite(None, "framework", "shared"),
-    "pytest": Suite(None, "nothing", "apart"),
+    "compile": Suite(None, "compiler", "shared"),
+    "pytest": Suite(None, None, "apart"),
 }
 
 _ASCENDING = ("quick", "standard", "burn")
@@ -38,8 +39,6 @@ LEVELS = {
     level: tuple(name for name, suite in SUITES.items() if suite.level in _ASCENDING[: position + 1])
     for position, level in enumerate(_ASCENDING)
 }
-
-FRAMEWORKS = ("torch", "tensorflow")
 
 # The check that runs on every device whatever the suites. Nothing else shows that a device was exercised.
 FIRST_COMPUTATION = "devices.computes"

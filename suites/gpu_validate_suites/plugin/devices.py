@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import pytest
 
+from gpu_validate_suites.backends import module_of
 from gpu_validate_suites.plugin import packages
 from gpu_validate_suites.probes import machine
 
@@ -59,8 +60,7 @@ def _listed(backend: str, kind: str) -> Accelerators:
     if backend == "tensorflow":
         return _listed_by_tensorflow(kind)
     facts: dict[str, Any] = {}
-    module = importlib.import_module(f"gpu_validate_suites.backends.{backend}")
-    loaded = module.load("gpu" if kind == "auto" else kind, facts.update)
+    loaded = module_of(backend).load("gpu" if kind == "auto" else kind, facts.update)
     names = tuple(device.name for device in loaded.accelerators)
     loaded.close()
     if not names and kind == "auto" and facts.get("other_accelerators"):

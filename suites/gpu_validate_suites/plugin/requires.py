@@ -6,8 +6,8 @@ from typing import NamedTuple, Sequence
 
 import pytest
 
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.requirements import Requirement, canonical, parse_requirement
-from gpu_validate_suites.contract.suites import FRAMEWORKS
 from gpu_validate_suites.plugin import ACCELERATORS, devices, packages
 
 

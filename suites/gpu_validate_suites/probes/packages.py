@@ -8,13 +8,14 @@ import re
 from importlib import metadata
 from typing import Iterable, Mapping, Sequence, TypedDict
 
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.requirements import canonical
 
 Installed = Mapping[str, metadata.Distribution]
 
 # Other distributions that provide the same package.
 _VARIANTS = {
-    "tensorflow": r"(intel-)?tensorflow(-(cpu|gpu|rocm|macos|intel|aarch64|cpu-aws))?|tf-nightly(-\w+)?",
+    **{name: each.distributions for name, each in FRAMEWORKS.items() if each.distributions},
     "triton": r"(pytorch-)?triton(-(rocm|xpu))?",
 }
 COMPANIONS = re.compile(
@@ -22,7 +23,7 @@ COMPANIONS = re.compile(
     r"|flash-attn|accelerate|apex|bagua.*|bitsandbytes|deepspeed|fairscale|horovod|hydra-core|keras|lightning|numpy"
     r"|omegaconf|poptorch|protobuf|transformer-engine|transformers|triton.*|vllm|wandb|xformers"
 )
-_JUDGED_WITH_REQUIREMENTS = ("torch", "torchvision", "torchaudio", "tensorflow")
+_JUDGED_WITH_REQUIREMENTS = [part for name, each in FRAMEWORKS.items() for part in (name, *each.companions)]
 NOT_THE_PACKAGE = ("test", "tests", "doc", "docs", "examples", "benchmarks", "scripts", "setup", "conftest")
 
 
@@ -125,7 +126,7 @@ def inventory(distributions: Installed, asked_for: Iterable[str]) -> Inventory:
     judged = filter(None, (provider(name, distributions) for name in _JUDGED_WITH_REQUIREMENTS))
     requirements = {name: requirements_of(distributions[name]) for name in judged}
     wanted = {required_name(line) for lines in requirements.values() for line in lines}
-    wanted.update(map(canonical, asked_for))
+    wanted.update(requirements, map(canonical, asked_for))
     return {
         "packages": {
             name: version_of(distribution)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import itertools
 import os
 import sys
@@ -11,6 +10,7 @@ import threading
 from typing import TYPE_CHECKING, Sequence, cast
 
 from gpu_validate_suites.agent.worker import Worker
+from gpu_validate_suites.backends import module_of
 from gpu_validate_suites.backends.base import Backend
 from gpu_validate_suites.checks.kit import registry
 from gpu_validate_suites.checks.kit.meter import Meter
@@ -23,6 +23,7 @@ from gpu_validate_suites.probes.importing import Package
 from gpu_validate_suites.probes.system import temporary_folder
 
 if TYPE_CHECKING:
+    from gpu_validate_suites.backends.framework import FrameworkFacts
     from gpu_validate_suites.backends.native.backend import NativeBackend
 
 
@@ -42,8 +43,9 @@ def run(worker: Worker) -> None:
         # Before the import, so that they show as blocked if it crashes or hangs.
         on_any_build = [check for check in checks if check.suite != "versions"]
         worker.plan(map(_planned, registry.cases(on_any_build, name, ["cpu"])))
-    backend = (name == "native" or _import_framework(worker, package)) and _load(worker)
-    vendor = _vendor_of_build(name) if backend else None
+    build = None if name == "native" else _import_framework(worker, package)
+    backend = _load(worker) if build or name == "native" else None
+    vendor = build["vendor"] if build and backend else None
     if backend and vendor and worker.request["accelerator"] not in (vendor, "gpu", "auto"):
         backend.gpus_wanted = False
         checks = [
@@ -62,11 +64,13 @@ def run(worker: Worker) -> None:
         backend.close()
 
 
-def _import_framework(worker: Worker, package: Package) -> bool:
+def _import_framework(worker: Worker, package: Package) -> FrameworkFacts | None:
+    build: FrameworkFacts = {}
+
     def load() -> None:
         version = package.load()
-        module = importlib.import_module(f"gpu_validate_suites.backends.{package.name}")
-        worker.publish(package.name, module.describe())
+        build.update(module_of(package.name).describe())
+        worker.publish(package.name, build)
         worker.publish("required", {package.name: {"state": "imported", "version": version}})
 
     # Idle OpenMP threads spin, which slows each operation many times while other workers use the cores.
@@ -74,7 +78,8 @@ def _import_framework(worker: Worker, package: Package) -> bool:
     # Frameworks need a temporary folder where we do not. The judge warns that the user's job has none.
     if not temporary_folder() and os.access("/dev/shm", os.W_OK):
         os.environ["TMPDIR"] = "/dev/shm"
-    return worker.step(planned(f"versions.import[{package.name}]", package.name), load)["status"] == "passed"
+    result = worker.step(planned(f"versions.import[{package.name}]", package.name), load)
+    return build if result["status"] == "passed" else None
 
 
 def _load(worker: Worker) -> Backend | None:
@@ -83,17 +88,10 @@ def _load(worker: Worker) -> Backend | None:
     loaded: list[Backend] = []
 
     def load() -> None:
-        module = importlib.import_module(f"gpu_validate_suites.backends.{name}")
-        loaded.append(module.load(accelerator, functools.partial(worker.publish, name)))
+        loaded.append(module_of(name).load(accelerator, functools.partial(worker.publish, name)))
 
     worker.step(planned(f"devices.list[{name}]", name), load)
     return loaded[0] if loaded else None
-
-
-def _vendor_of_build(name: str) -> str | None:
-    if name == "native":
-        return None
-    return cast("str | None", importlib.import_module(f"gpu_validate_suites.backends.{name}.build").vendor())
 
 
 def _devices_hoped_for(worker: Worker) -> list[str]:

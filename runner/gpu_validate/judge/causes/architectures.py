@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpu_validate.judge import gpu_code
-from gpu_validate.judge.causes import releases
-from gpu_validate.judge.causes.builds import torch_command
-from gpu_validate.judge.causes.pip import pip, torch_index
+from gpu_validate.judge.causes.advice import advice
 from gpu_validate.judge.causes.rule import Finding, cause, headline
 from gpu_validate.judge.inspections.support import code_by_part
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.contract.suites import FRAMEWORKS
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 
 _NO_CODE = (
     r"no kernel image is available",
@@ -86,7 +84,8 @@ def _findings(seen: Situation, *, older: bool) -> Iterator[Finding]:
             *[headline(failure) for failure in gaps if failure.kind != "sm-uncovered"][:1],
         ]
         summary = f"{part} {version}".strip() + f" has no code for {', '.join(missed)}"
-        yield Finding(summary, list(gaps), evidence, _fix(seen, gap, older))
+        fix = advice(seen, gap.framework).build_for_gpu(part, gap.arch, older)
+        yield Finding(summary, list(gaps), evidence, fix)
 
 
 def _gap(seen: Situation, failure: Failure) -> _Gap | None:
@@ -110,27 +109,6 @@ def _gap(seen: Situation, failure: Failure) -> _Gap | None:
             if not gpu_code.route(arch, code[part], facts.get("cuda")):
                 return _Gap(name, part, arch, tuple(code[part]))
     return _Gap(name, owner, archs[0], ()) if said and owner and archs and archs[0] else None
-
-
-def _fix(seen: Situation, gap: _Gap, older: bool) -> str:
-    number = gpu_code.capability(gap.arch)
-    dotted = f"{number // 10}.{number % 10}"
-    if gap.part == "tensorflow":
-        release = "an older" if older else "a newer"
-        return (
-            f"Install {release} TensorFlow, or build it with HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_{number}."
-        )
-    rebuild = f"with {dotted} in TORCH_CUDA_ARCH_LIST"
-    if gap.part != "torch":
-        return f"Install {gap.part} from the same index as torch, or rebuild it {rebuild}."
-    facts = seen.frameworks["torch"]
-    flavour = releases.flavour_for(number, facts["version"], besides=facts.get("cuda"))
-    if flavour:
-        return torch_command(seen, flavour)
-    if not older and (flavour := releases.flavour_for(number, releases.NEWEST, besides=facts.get("cuda"))):
-        companions = [name for name in ("torchvision", "torchaudio") if name in seen.packages]
-        return pip(seen, "install", "--upgrade", "torch", *companions, "--index-url", torch_index(flavour))
-    return f"Use a release of torch that was made for {gap.arch}, or build one {rebuild}."
 
 
 @cause(

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 
 from gpu_validate.judge.causes import linking, releases
+from gpu_validate.judge.causes.advice import advice
 from gpu_validate.judge.causes.declared import unmet
 from gpu_validate.judge.causes.pip import pip, public, torch_index
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
@@ -43,7 +44,7 @@ def cpu_only_build(seen: Situation) -> Iterator[Finding]:
     framework beside one that reaches the GPU."""
     if failures := seen.failures("cpu-build"):
         names = [failure.subject for failure in failures]
-        fix = " && ".join(gpu_build_command(seen, name) for name in names)
+        fix = " && ".join(advice(seen, name).gpu_build() for name in names)
         if seen.target.accelerator == "auto":
             fix += "  # or pass --accelerator cpu, if the CPU is all that you need"
         builds = " and ".join(f"{name} {seen.frameworks[name]['version']}" for name in names)
@@ -58,7 +59,7 @@ def cpu_only_build(seen: Situation) -> Iterator[Finding]:
     for name, facts in seen.frameworks.items():
         if seen.wants_gpu_build and may_stay_on_cpu(seen, name):
             summary = f"{name} {facts['version']} is a CPU-only build, so it was checked on the CPU alone"
-            yield Finding(summary, fix=gpu_build_command(seen, name))
+            yield Finding(summary, fix=advice(seen, name).gpu_build())
 
 
 @cause(
@@ -81,7 +82,7 @@ def wrong_vendor_build(seen: Situation) -> Iterator[Finding]:
             summary,
             [failure, *seen.failures("no-gpu-build")],
             evidence,
-            gpu_build_command(seen, failure.subject),
+            advice(seen, failure.subject).gpu_build(),
         )
     if failures := seen.failures("foreign-arch"):
         yield Finding(
@@ -91,34 +92,6 @@ def wrong_vendor_build(seen: Situation) -> Iterator[Finding]:
 
 def _wanted(seen: Situation) -> str:
     return VENDOR_NAMES.get(seen.accelerator, "a GPU")
-
-
-def gpu_build_command(seen: Situation, name: str) -> str:
-    """Install the same release of a framework, built for the target's accelerator."""
-    version = public(seen.frameworks[name]["version"])
-    if name == "torch":
-        rocm = seen.accelerator == "rocm"
-        flavour = (
-            releases.rocm_flavour(version) if rocm else releases.cuda_flavour(version, _newest_cuda(seen))
-        )
-        return torch_command(seen, flavour)
-    uninstall = pip(seen, "uninstall", "-y", provider(name, seen.packages) or name)
-    if seen.accelerator == "rocm":
-        wheels = "https://repo.radeon.com/rocm/manylinux/rocm-rel-7.2/"
-        return f"{uninstall} && {pip(seen, 'install', 'tensorflow-rocm', '--find-links', wheels)}"
-    return f"{uninstall} && {pip(seen, 'install', f'tensorflow[and-cuda]=={version}')}"
-
-
-def torch_command(seen: Situation, flavour: str) -> str:
-    """torch and its companions together, for they must come from one index."""
-    version = public(seen.frameworks["torch"]["version"])
-    torch = f"torch=={version}" if releases.is_known(version) else "torch"
-    companions = [name for name in ("torchvision", "torchaudio") if name in seen.packages]
-    return pip(seen, "install", "--force-reinstall", torch, *companions, "--index-url", torch_index(flavour))
-
-
-def _newest_cuda(seen: Situation) -> str | None:
-    return seen.native.get("api_version") if seen.native.get("vendor") == "nvidia" else None
 
 
 @cause(

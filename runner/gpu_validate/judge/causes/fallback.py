@@ -10,7 +10,7 @@ from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.model import Side
 from gpu_validate_suites.agent.scratch import EXPECTED_FAILURE, SESSION
-from gpu_validate_suites.contract.suites import FRAMEWORKS
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 
 TESTS_NAMED = 5
 _ABOUT_A_GPU = re.compile(r"(?i)gpu|cuda|rocm|\bhip\b|nccl|nvidia|accelerator|device")
@@ -149,7 +149,7 @@ def tests_skipped(seen: Situation) -> Iterator[Finding]:
 @cause(
     "nothing-to-check",
     "launch",
-    remedy="Install torch or TensorFlow in the target, or name the interpreter that has them with --python.",
+    remedy="Install a framework in the target, or name the interpreter that has one with --python.",
     verdict="incomplete",
     has_facts_on_tests=True,
 )

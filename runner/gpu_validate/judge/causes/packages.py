@@ -10,7 +10,9 @@ from gpu_validate.judge.causes.pip import pip, release
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.model import BROKEN
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.requirements import canonical
+from gpu_validate_suites.probes.packages import provider
 
 _NUMPY_ABI = (
     r"_ARRAY_API not found",
@@ -149,7 +151,7 @@ def protobuf_mismatch(seen: Situation) -> Iterator[Finding]:
 def dependency_conflict(seen: Situation) -> Iterator[Finding]:
     """A requirement that a framework declares is not met. A warning while everything works."""
     for name, lines in seen.facts.get("requirements", {}).items():
-        framework = "torch" if name.startswith("torch") else "tensorflow"
+        framework = _framework_behind(name)
         if seen.state_of(framework) is None:
             continue  # it is not among the frameworks, so it is left alone
         for requirement in unmet(seen, lines):
@@ -168,6 +170,12 @@ def dependency_conflict(seen: Situation) -> Iterator[Finding]:
                         [*map(headline, failures[:1])],
                         pip(seen, "install", str(requirement)),
                     )
+
+
+def _framework_behind(distribution: str) -> str:
+    """The framework that this distribution provides, or is a companion of."""
+    parts = ((name, part) for name, each in FRAMEWORKS.items() for part in (name, *each.companions))
+    return next((name for name, part in parts if provider(part, [distribution])), distribution)
 
 
 def _runs_into(seen: Situation, failure: Failure, name: str) -> bool:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from gpu_validate.judge import gpu_code, layers
-from gpu_validate.judge.causes import releases
-from gpu_validate.judge.causes.builds import torch_command
+from gpu_validate.judge.causes.advice import advice
 from gpu_validate.judge.causes.dependents import behind, joined, outage
 from gpu_validate.judge.causes.pip import release
 from gpu_validate.judge.causes.rule import Finding, cause, headline
@@ -51,7 +50,7 @@ def driver_too_old(seen: Situation) -> Iterator[Finding]:
         fix = f"Use a {name} that was built for an older CUDA, or {otherwise}."
         floors = [gpu_code.driver_floor(str(each)) or "0" for each in (major, major + 1)]
         if [gpu_code.reaches(failure.data["driver"], floor) for floor in floors] == [True, False]:
-            fix = _older_build(seen, name, f"{major}.99", otherwise)
+            fix = advice(seen, name).build_for_driver(f"{major}.99", otherwise)
         yield Finding(failure.message, [failure], fix=fix, side="image")
     runs_up_to = seen.native.get("api_version", "") if seen.native.get("vendor") == "nvidia" else ""
     for name, facts in seen.gpu_builds.items():
@@ -66,7 +65,9 @@ def driver_too_old(seen: Situation) -> Iterator[Finding]:
             floor = gpu_code.driver_floor(cuda)
             upgrade = "upgrade the host's driver" + (f" to {floor} or newer" if floor else "")
             evidence = [(failures[0].detail or failures[0].message).partition(". ")[0]]
-            yield Finding(summary, failures, evidence, _older_build(seen, name, runs_up_to, upgrade))
+            yield Finding(
+                summary, failures, evidence, advice(seen, name).build_for_driver(runs_up_to, upgrade)
+            )
     # The words count only where a driver started, for a missing one gets the same.
     suspects = seen.failures() if seen.native.get("devices") else seen.failures("device-refused")
     if said := [each for each in suspects if each.search(*_TOO_OLD) or each.data.get("code") == _PTX_TOO_NEW]:
@@ -80,14 +81,6 @@ def _on_gpus(seen: Situation, name: str) -> list[Failure]:
     ids = (f"devices.reach[{name}]", f"devices.list[{name}]")
     listing = [each for each in seen.failures() if each.id in ids]
     return joined(listing, behind(seen, [gpu["name"] for gpu in seen.gpus], name))
-
-
-def _older_build(seen: Situation, name: str, runs_up_to: str, otherwise: str) -> str:
-    if name == "torch":
-        flavour = releases.cuda_flavour(seen.frameworks[name]["version"], runs_up_to)
-        if int(flavour[2:4]) <= release(runs_up_to)[0]:
-            return f"{torch_command(seen, flavour)}  # or {otherwise}"
-    return f"Use a {name} that was built for CUDA {release(runs_up_to)[0]}, or {otherwise}."
 
 
 @cause(

@@ -8,8 +8,8 @@ from gpu_validate.judge.gating.pairing import TOLERATED_SLOWDOWN, archs_of, fact
 from gpu_validate.judge.inspections.results import failed, passed
 from gpu_validate.report import words
 from gpu_validate.report.model import Check, Gpu, TargetReport
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.messages import Result
-from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 EMPTY = "has no passed check"
 SAME_MEMORY = 0.10  # ECC and the driver's release move it by less

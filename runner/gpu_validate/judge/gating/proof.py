@@ -10,8 +10,9 @@ from gpu_validate.judge.inspections import coverage
 from gpu_validate.judge.situation import Situation
 from gpu_validate.report.model import BROKEN
 from gpu_validate_suites.agent.scratch import IN_SETUP, SESSION
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS, titles
 from gpu_validate_suites.contract.messages import Planned, Result
-from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, FRAMEWORKS, SUITES
+from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
 
 _MOST_GPUS = 1024
 _JUDGED_ELSEWHERE = ("versions", "devices", "pytest")  # by the computation, and by the tests
@@ -49,7 +50,7 @@ def _computation(seen: Situation) -> Iterator[Gap]:
     needs_framework = target.frameworks is None and bool(target.image or target.build)
     if coverage.lacks_framework(seen) and (needs_framework or missing or not wanted):
         beside = "" if seen.gpus else ", and no GPU was exercised"
-        yield Gap(f"neither torch nor TensorFlow is installed{beside}")
+        yield Gap(f"neither {' nor '.join(titles())} is installed{beside}")
     elif missing or not wanted:
         where = ", ".join(missing) if seen.gpus else f"the {seen.accelerator} accelerator"
         yield Gap(f"nothing computed on {where}")

@@ -15,9 +15,9 @@ from gpu_validate.launch.transcript import Transcript
 from gpu_validate.matrix import hostlist
 from gpu_validate.matrix.model import Matrix, Pytest, Target, Waiver
 from gpu_validate.report.model import Check, Report, TargetReport, overall
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.contract.requirements import Requirement
-from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 _MOST_EVIDENCE = 8
 _FULL_BURN = 0.9  # of `duration`

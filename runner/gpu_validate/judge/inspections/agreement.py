@@ -7,10 +7,9 @@ from gpu_validate.judge.inspections.results import failed, passed, skipped
 from gpu_validate.judge.layers import count
 from gpu_validate.judge.masks import masks
 from gpu_validate.judge.situation import VENDORS, Situation
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.probes import pci
-
-TENSORFLOW_MULTIPROCESSORS = 8  # it ignores a GPU with fewer, if there is a larger one
 
 
 def inspect(seen: Situation) -> Iterator[Result]:
@@ -113,9 +112,9 @@ def _against_usable(seen: Situation, layer: str, name: str, listed: Sequence[str
 def _framework(seen: Situation, name: str) -> Result:
     id, native = f"devices.layers[{name}]", seen.native["devices"]
     found, fewest = len(seen.frameworks[name]["devices"]), len(native)
-    if name == "tensorflow":
+    if smallest := FRAMEWORKS[name].least_multiprocessors:
         sizes = [gpu.get("multiprocessors", 0) for gpu in native]
-        least = min(TENSORFLOW_MULTIPROCESSORS, max(sizes))
+        least = min(smallest, max(sizes))
         fewest = sum(
             size >= least and not gpu.get("integrated") for size, gpu in zip(sizes, native, strict=True)
         )

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gpu_validate.judge.inspections.results import failed, passed, skipped, unanswered
 from gpu_validate.judge.situation import VENDOR_NAMES, Situation
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.messages import Result
-from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 
 def inspect(seen: Situation) -> Iterator[Result]:

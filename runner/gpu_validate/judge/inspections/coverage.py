@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from gpu_validate.judge.inspections.results import failed, passed, skipped
 from gpu_validate.judge.situation import Situation
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS, titles
 from gpu_validate_suites.contract.messages import Result
-from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, FRAMEWORKS, SUITES
+from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
 from gpu_validate_suites.probes import machine
 
 WITHHELD = "devices.auto"
@@ -43,10 +44,8 @@ def lacks_framework(seen: Situation) -> bool:
 
 
 def _why_nothing_ran(seen: Situation, suite: str) -> str:
-    if SUITES[suite].needs == "torch":
-        return "needs a working torch"
-    if SUITES[suite].needs == "framework":
-        return "needs a working torch or TensorFlow"
+    if able := titles(SUITES[suite].needs):
+        return f"needs a working {' or '.join(able)}"
     if not seen.target.hardware:
         return "needs a GPU, and hardware: false leaves the machine out"
     return f"needs a working CUDA or ROCm driver; the accelerator is {seen.accelerator}"

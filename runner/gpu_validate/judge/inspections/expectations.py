@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from gpu_validate.judge.inspections.results import failed, passed, skipped, unanswered
 from gpu_validate.judge.situation import Situation
 from gpu_validate.matrix.expectations import Versions
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.messages import Result
-from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 _LIBRARIES = {"cuda": "CUDA", "cudnn": "cuDNN", "nccl": "NCCL", "rocm": "ROCm"}
 _ABOUT_THE_MACHINE = ("gpus", "gpu_name", "gpu_memory", "driver", "shm")

@@ -7,8 +7,8 @@ from gpu_validate.judge import gpu_code
 from gpu_validate.judge.inspections.results import failed, passed, skipped, unanswered
 from gpu_validate.judge.situation import VENDOR_NAMES, Situation
 from gpu_validate_suites.backends.framework import FrameworkFacts
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.messages import Result
-from gpu_validate_suites.contract.suites import FRAMEWORKS
 
 _PARTS = ("torchvision", "torchaudio", "rocblas")
 

@@ -1,4 +1,4 @@
-"""The interface of `backends.base`, on top of the driver's contexts."""
+"""The native back end's devices, on top of the driver's contexts."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import NamedTuple, NoReturn, Sequence
 
 from gpu_validate_suites.backends.arrays import FLOAT32, Array, DType
-from gpu_validate_suites.backends.base import Backend, Device, Predicate
+from gpu_validate_suites.backends.capabilities import Copies, PinnedCopies, Predicate, Scans, Scatters
 from gpu_validate_suites.backends.native import floats
 from gpu_validate_suites.backends.native.buffers import POISON, Buffer, HostBuffer, common_size
 from gpu_validate_suites.backends.native.context import Context
@@ -27,12 +27,12 @@ class Scanned(NamedTuple):
     scan: floats.Scan
 
 
-class Host(Device):
+class Host(Copies):
     """Ordinary memory. It holds and copies: the kernels are for GPUs."""
 
     name = "cpu"
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Scatters) -> None:
         self.backend = backend
 
     def upload(self, array: Array) -> Tensor:
@@ -54,14 +54,12 @@ class Host(Device):
     def wait(self) -> None:
         """Nothing is ever queued here."""
 
-    def _needs_a_gpu(self, *arguments: object, **keywords: object) -> NoReturn:
+    def add(self, left: Tensor, right: Tensor) -> NoReturn:
         raise Skip("the native back end computes only on GPUs")
 
-    pinned_round_trip = add = finite_values = with_bits = scan = answer = mask = _needs_a_gpu
 
-
-class Gpu(Device):
-    def __init__(self, backend: Backend, context: Context) -> None:
+class Gpu(Copies, PinnedCopies, Scans):
+    def __init__(self, backend: Scatters, context: Context) -> None:
         self.backend = backend
         self.context = context
         self.name = context.name
@@ -127,7 +125,7 @@ class Gpu(Device):
         return floats.mask(self.context, predicate, tensor.buffer, tensor.dtype)
 
 
-class NativeBackend(Backend):
+class NativeBackend(Scatters):
     name = "native"
     accelerators: Sequence[Gpu]
 
@@ -154,7 +152,7 @@ class NativeBackend(Backend):
     def host_address(self, tensor: Tensor) -> int:
         return tensor.buffer.address
 
-    def split(self, tensor: Tensor, devices: Sequence[Device], rows: Sequence[int]) -> Sequence[Tensor]:
+    def split(self, tensor: Tensor, devices: Sequence[Copies], rows: Sequence[int]) -> Sequence[Tensor]:
         row_size = math.prod(tensor.shape[1:]) * tensor.dtype.itemsize
         parts, offset = [], 0
         for device, count in zip(devices, rows):

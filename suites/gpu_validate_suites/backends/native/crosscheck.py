@@ -8,7 +8,8 @@ from __future__ import annotations
 from typing import Callable, Iterator
 
 from gpu_validate_suites.backends.arrays import DType
-from gpu_validate_suites.backends.base import PREDICATES, Device, Tensor
+from gpu_validate_suites.backends.base import Device, Tensor
+from gpu_validate_suites.backends.capabilities import PREDICATES, Scans
 from gpu_validate_suites.backends.native import floats
 from gpu_validate_suites.backends.native.buffers import Buffer
 from gpu_validate_suites.backends.native.context import Context
@@ -27,7 +28,7 @@ def _data_ptr(tensor: Tensor) -> int:
     return int(tensor.data_ptr())
 
 
-def our_fill_seen_by(device: Device, dtype: DType, address_of: AddressOf = _data_ptr) -> None:
+def our_fill_seen_by(device: Scans, dtype: DType, address_of: AddressOf = _data_ptr) -> None:
     """Our kernels write into a tensor of the framework's, which must find what they wrote."""
     context = _context_of(device)
     for index, bits, classes in _cases(dtype):
@@ -45,7 +46,7 @@ def our_fill_seen_by(device: Device, dtype: DType, address_of: AddressOf = _data
             )
 
 
-def fill_seen_by_us(device: Device, dtype: DType, address_of: AddressOf = _data_ptr) -> None:
+def fill_seen_by_us(device: Scans, dtype: DType, address_of: AddressOf = _data_ptr) -> None:
     """The framework writes a tensor, and our kernels must find what it wrote."""
     context = _context_of(device)
     for index, bits, classes in _cases(dtype):

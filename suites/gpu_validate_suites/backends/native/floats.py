@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 
 from gpu_validate_suites.backends.arrays import DType
-from gpu_validate_suites.backends.base import Predicate
+from gpu_validate_suites.backends.capabilities import Predicate
 from gpu_validate_suites.backends.native.buffers import Buffer
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.contract.outcomes import Mismatch

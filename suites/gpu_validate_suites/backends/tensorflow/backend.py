@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy
 import tensorflow as tf
 
 from gpu_validate_suites.backends.arrays import DTYPES, Array
-from gpu_validate_suites.backends.base import Backend, Device, Tensor
-from gpu_validate_suites.backends.framework import GpuFacts
-from gpu_validate_suites.backends.tensorflow.build import vendor
+from gpu_validate_suites.backends.base import Tensor
+from gpu_validate_suites.backends.capabilities import Copies, GpuLibraries, Scatters, Xla
+from gpu_validate_suites.backends.framework import FrameworkFacts, GpuFacts
+from gpu_validate_suites.backends.tensorflow.build import cudnn_version, vendor
 from gpu_validate_suites.backends.tensorflow.device import TensorFlowDevice
 from gpu_validate_suites.contract.messages import Publish
-from gpu_validate_suites.contract.outcomes import Mismatch
+from gpu_validate_suites.contract.outcomes import Mismatch, Skip
+
+if TYPE_CHECKING:
+    from gpu_validate_suites.probes.lazy import Opener
 
 # What TensorFlow and its plug-ins call each accelerator.
 _DEVICE_TYPES = {"cuda": "GPU", "rocm": "GPU", "mps": "GPU", "xpu": "XPU", "mlu": "MLU"}
@@ -47,8 +51,10 @@ def _describe(name: str, device: Any) -> GpuFacts:
     return {"name": name, "model": details.get("device_name", ""), "arch": arch, "memory": None}
 
 
-class TensorFlowBackend(Backend):
+class TensorFlowBackend(Scatters, GpuLibraries, Xla):
     name = "tensorflow"
+    host: TensorFlowDevice
+    accelerators: Sequence[TensorFlowDevice]
 
     def __init__(self, gpus: Sequence[GpuFacts], device_type: str) -> None:
         self.host = TensorFlowDevice(self, "cpu", "CPU:0", None)
@@ -77,7 +83,7 @@ class TensorFlowBackend(Backend):
         with tf.device("CPU:0"):
             return int(numpy.asarray(memoryview(tf.bitcast(tensor, tf.uint8))).ctypes.data)
 
-    def split(self, tensor: Tensor, devices: Sequence[Device], rows: Sequence[int]) -> Sequence[Tensor]:
+    def split(self, tensor: Tensor, devices: Sequence[Copies], rows: Sequence[int]) -> Sequence[Tensor]:
         with tf.device("CPU:0"):
             parts = tf.split(tensor, list(rows))
         return [device.receive(part) for device, part in zip(devices, parts)]
@@ -85,3 +91,18 @@ class TensorFlowBackend(Backend):
     def gather(self, parts: Sequence[Tensor]) -> Tensor:
         with tf.device("CPU:0"):
             return tf.concat(list(parts), 0)
+
+    def open_libraries(self, opener: Opener) -> FrameworkFacts:
+        from gpu_validate_suites.backends.tensorflow.libraries import open_all
+
+        return open_all(opener)
+
+    def cudnn_required(self) -> str | None:
+        return cudnn_version()
+
+    def libdevice_candidates(self) -> list[str]:
+        from gpu_validate_suites.backends.tensorflow.libraries import libdevice_candidates
+
+        if vendor() != "cuda":
+            raise Skip("libdevice belongs to CUDA")
+        return libdevice_candidates()

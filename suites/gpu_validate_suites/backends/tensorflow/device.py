@@ -11,15 +11,24 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels
 
 from gpu_validate_suites.backends.arrays import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64, Array, DType
-from gpu_validate_suites.backends.base import Backend, Predicate, Tensor
-from gpu_validate_suites.backends.framework import FrameworkDevice, require_bfloat16_units
+from gpu_validate_suites.backends.base import Tensor
+from gpu_validate_suites.backends.capabilities import (
+    Arrays,
+    Compiler,
+    Operators,
+    Predicate,
+    Scans,
+    Scatters,
+    Training,
+)
+from gpu_validate_suites.backends.framework import require_bfloat16_units
 from gpu_validate_suites.contract.outcomes import Skip
 
 _ELEMENT_TESTS = {"contains_nan": "is_nan", "contains_inf": "is_inf", "is_finite": "is_finite"}
 
 
-class TensorFlowDevice(FrameworkDevice):
-    def __init__(self, backend: Backend, name: str, place: str, arch: str | None) -> None:
+class TensorFlowDevice(Arrays, Compiler, Operators, Scans, Training):
+    def __init__(self, backend: Scatters, name: str, place: str, arch: str | None) -> None:
         self.backend = backend
         self.name = name
         self.place = place
@@ -62,9 +71,6 @@ class TensorFlowDevice(FrameworkDevice):
             variable = tf.Variable(destination)
             variable.assign(source)
             return variable.read_value()
-
-    def pinned_round_trip(self, array: Array) -> Array:
-        raise Skip("TensorFlow stages copies through pinned memory of its own, and offers none")
 
     def wait(self) -> None:
         if self.name != "cpu":

@@ -5,18 +5,23 @@ from __future__ import annotations
 import ctypes
 import importlib
 import importlib.util
+import os
 import warnings
-from typing import Sequence
+from typing import TYPE_CHECKING, Mapping, Sequence
 
 import torch
 
 from gpu_validate_suites.backends.arrays import DTYPES, Array
-from gpu_validate_suites.backends.base import Backend, Device, Tensor
-from gpu_validate_suites.backends.framework import GpuFacts
-from gpu_validate_suites.backends.torch.build import vendor
+from gpu_validate_suites.backends.base import Tensor
+from gpu_validate_suites.backends.capabilities import Collectives, Copies, GpuLibraries, Outcome, Scatters
+from gpu_validate_suites.backends.framework import FrameworkFacts, GpuFacts
+from gpu_validate_suites.backends.torch.build import cudnn_version, vendor
 from gpu_validate_suites.backends.torch.device import TorchDevice
 from gpu_validate_suites.contract.messages import Publish
-from gpu_validate_suites.contract.outcomes import Mismatch
+from gpu_validate_suites.contract.outcomes import Mismatch, Skip
+
+if TYPE_CHECKING:
+    from gpu_validate_suites.probes.lazy import Opener
 
 
 def load(accelerator: str | None, publish: Publish) -> TorchBackend:
@@ -73,7 +78,7 @@ def _other_device(kind: str, index: int) -> GpuFacts:
     return {"name": f"{kind}:{index}", "model": device.name, "arch": None, "memory": device.total_memory}
 
 
-class TorchBackend(Backend):
+class TorchBackend(Scatters, Collectives, GpuLibraries):
     name = "torch"
 
     def __init__(self, gpus: Sequence[GpuFacts]) -> None:
@@ -102,7 +107,7 @@ class TorchBackend(Backend):
     def host_address(self, tensor: Tensor) -> int:
         return int(tensor.data_ptr())
 
-    def split(self, tensor: Tensor, devices: Sequence[Device], rows: Sequence[int]) -> Sequence[Tensor]:
+    def split(self, tensor: Tensor, devices: Sequence[Copies], rows: Sequence[int]) -> Sequence[Tensor]:
         places = [TorchDevice.of(device).place for device in devices]
         if all(place.type == "cuda" for place in places):
             from torch.nn.parallel import comm
@@ -119,3 +124,18 @@ class TorchBackend(Backend):
                 device.wait()
             return gathered
         return torch.cat([part.cpu() for part in parts])
+
+    def collectives(self, devices: tuple[str, ...]) -> Sequence[Mapping[str, Outcome]]:
+        from gpu_validate_suites.backends.torch.ranks import run_once
+
+        return run_once(devices)
+
+    def open_libraries(self, opener: Opener) -> FrameworkFacts:
+        from gpu_validate_suites.backends.torch.libraries import open_all
+
+        return open_all(opener)
+
+    def cudnn_required(self) -> str | None:
+        if os.environ.get("PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK") == "1":
+            raise Skip("PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK is set")
+        return cudnn_version()

@@ -10,16 +10,28 @@ from typing import Any, Iterator, Sequence
 import torch
 
 from gpu_validate_suites.backends.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, DType
-from gpu_validate_suites.backends.base import Backend, Device, Predicate, Tensor
-from gpu_validate_suites.backends.framework import FrameworkDevice, require_bfloat16_units
+from gpu_validate_suites.backends.base import Device, Tensor
+from gpu_validate_suites.backends.capabilities import (
+    Arrays,
+    Compiler,
+    Load,
+    Operators,
+    PinnedCopies,
+    Predicate,
+    Products,
+    Scans,
+    Scatters,
+    Training,
+)
+from gpu_validate_suites.backends.framework import require_bfloat16_units
 from gpu_validate_suites.contract.outcomes import Skip
 
 _INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 _ELEMENT_TESTS = {"contains_nan": "isnan", "contains_inf": "isinf", "is_finite": "isfinite"}
 
 
-class TorchDevice(FrameworkDevice):
-    def __init__(self, backend: Backend, name: str, arch: str | None) -> None:
+class TorchDevice(Arrays, Compiler, Operators, PinnedCopies, Products, Scans, Training):
+    def __init__(self, backend: Scatters, name: str, arch: str | None) -> None:
         self.backend = backend
         self.name = name
         self.place = torch.device(name.replace("rocm", "cuda"))
@@ -127,6 +139,11 @@ class TorchDevice(FrameworkDevice):
         if compiled and not hasattr(torch, "compile"):
             raise Skip("torch has had a compiler since 2.0")
         return (torch.compile(_gated, fullgraph=True) if compiled else _gated)(left, right)
+
+    def products(self, side: int) -> Load:
+        from gpu_validate_suites.backends.torch.product import TorchProduct
+
+        return TorchProduct(self, self.place, side).run
 
     def from_numpy(self, values: Any) -> Tensor:
         return torch.from_numpy(values).to(self.place)

@@ -5,20 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 import time
-from typing import Callable
+from typing import Any, Callable
 
 import torch
 
 from gpu_validate_suites.backends.arrays import BFLOAT16, FLOAT16
 from gpu_validate_suites.backends.base import Tensor
-from gpu_validate_suites.backends.torch.device import TorchDevice
+from gpu_validate_suites.backends.capabilities import Operators
 from gpu_validate_suites.contract.outcomes import Mismatch, Skip
-
-BYTES_FOR_EACH_ELEMENT = 32  # five 16-bit matrices, and the float32 ones of the reference
 
 
 class TorchProduct:
-    def __init__(self, device: TorchDevice, side: int) -> None:
+    def __init__(self, device: Operators, place: Any, side: int) -> None:
         self._device = device
         try:
             device.require_arithmetic(BFLOAT16)
@@ -29,7 +27,7 @@ class TorchProduct:
             torch.use_deterministic_algorithms(True, warn_only=True)
         self._side = side
         self._left, self._right, self._forward, self._backward, self._latest = torch.empty(
-            5, side, side, dtype=getattr(torch, self.dtype.name), device=device.place
+            5, side, side, dtype=getattr(torch, self.dtype.name), device=place
         )
         # A faulty unit may be wrong for some values only. The products stay well within the type's range.
         reach = (1 << self.dtype.exponent_bits - 3) - 1

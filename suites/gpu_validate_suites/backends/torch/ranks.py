@@ -7,23 +7,19 @@ import os
 import sys
 import tempfile
 import time
-from typing import Any, Callable, Dict, NamedTuple, Sequence
+from typing import Any, Callable, Dict, Sequence
 
 import torch
 import torch.distributed as dist
 
 from gpu_validate_suites.backends.base import Tensor
+from gpu_validate_suites.backends.capabilities import Outcome
 from gpu_validate_suites.contract.outcomes import RaisedElsewhere, Skip
 
 GPU_ELEMENTS = 64 << 20  # 256 MiB: large enough for the links, not the latency, to set the rate
 CPU_ELEMENTS = 1 << 20
 BYTES_FREE_FOR_EACH = 96  # eight tensors of float32, in a third of what other jobs have left
 ROUNDS, REPEATS = 2, 5  # the better round counts, so a slow reading has always been taken twice
-
-
-class Outcome(NamedTuple):
-    wrong: str | None
-    bus_bandwidth: float  # GB/s, as nccl-tests defines it
 
 
 RankOutcomes = Dict[str, Outcome]

@@ -6,18 +6,16 @@ import importlib
 import itertools
 from typing import Any, Callable, Iterable, Iterator, Literal, NamedTuple, Sequence, TypeVar
 
-from gpu_validate_suites.contract.suites import FRAMEWORKS
+from gpu_validate_suites.contract.frameworks import Capability, backends_with
 
 Function = TypeVar("Function", bound=Callable[..., None])
 Scope = Literal["device", "gpu", "pair", "backend"]
-
-ALL_BACKENDS = (*FRAMEWORKS, "native")
 
 
 class Check(NamedTuple):
     suite: str
     function: Callable[..., None]
-    backends: Sequence[str]
+    needs: Capability | None
     per: Scope
     together: bool
     sustained: bool
@@ -26,6 +24,10 @@ class Check(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.suite}.{self.function.__name__}"
+
+    @property
+    def backends(self) -> list[str]:
+        return backends_with(self.needs)
 
 
 class Case(NamedTuple):
@@ -44,8 +46,8 @@ _CHECKS: list[Check] = []
 
 
 def check(
+    needs: Capability | None = None,
     *,
-    backends: Sequence[str] = ALL_BACKENDS,
     per: Scope = "device",
     together: bool = False,
     sustained: bool = False,
@@ -53,16 +55,16 @@ def check(
 ) -> Callable[[Function], Function]:
     """Register a function as a check of the suite that its module is named after.
 
-    `per` says what it is called with: each `device`, each device but the CPU (`gpu`), each ordered `pair`
-    of those, or the `backend` once. `together` runs its cases at the same time, in threads. `sustained` adds
-    the run's `duration` to its deadline. Every other keyword is a parameter and its values. A function that
-    has an argument named `meter` is given a `Meter`, and one with `publish` a way to add to the back end's
-    facts.
+    It runs under each back end that has the capability which it `needs`. `per` says what it is called with:
+    each `device`, each device but the CPU (`gpu`), each ordered `pair` of those, or the `backend` once.
+    `together` runs its cases at the same time, in threads. `sustained` adds the run's `duration` to its
+    deadline. Every other keyword is a parameter and its values. A function that has an argument named `meter`
+    is given a `Meter`, and one with `publish` a way to add to the back end's facts.
     """
 
     def register(function: Function) -> Function:
         suite = function.__module__.rpartition(".")[2]
-        _CHECKS.append(Check(suite, function, backends, per, together, sustained, parameters))
+        _CHECKS.append(Check(suite, function, needs, per, together, sustained, parameters))
         return function
 
     return register

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Sequence
 
-from gpu_validate_suites.backends.base import Device
+from gpu_validate_suites.backends.capabilities import Copies
 
 
-def scatter(value: Any, device: Device) -> Any:
+def scatter(value: Any, device: Copies) -> Any:
     """Copy a tensor to `device`. Lists and tuples of them, nested to any depth, keep their structure."""
     if device.backend.is_tensor(value):
         return device.receive(value)
@@ -18,6 +18,6 @@ def scatter(value: Any, device: Device) -> Any:
     )
 
 
-def scatter_to_each(value: Any, devices: Sequence[Device]) -> tuple[Any, ...]:
+def scatter_to_each(value: Any, devices: Sequence[Copies]) -> tuple[Any, ...]:
     """One copy of `value` for each device: always a tuple, for a single device too."""
     return tuple(scatter(value, device) for device in devices)

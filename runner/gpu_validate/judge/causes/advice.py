@@ -1,0 +1,86 @@
+"""How to get another build of a framework. The plain advice holds for any; one may know better."""
+
+from gpu_validate.judge import gpu_code
+from gpu_validate.judge.causes import releases
+from gpu_validate.judge.causes.pip import pip, public, release, torch_index
+from gpu_validate.judge.situation import VENDOR_NAMES, Situation
+from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+from gpu_validate_suites.probes.packages import provider
+
+
+class Advice:
+    def __init__(self, seen: Situation, name: str) -> None:
+        self.seen = seen
+        self.name = name
+        self.framework = FRAMEWORKS[name]
+        self.facts = seen.frameworks[name]
+        self.version = public(self.facts["version"])
+        self.vendor = "rocm" if seen.accelerator == "rocm" else "cuda"
+
+    def gpu_build(self) -> str:
+        """The same release, built for the target's accelerator."""
+        if self.vendor not in self.framework.gpu_builds:
+            return f"Install a {VENDOR_NAMES[self.vendor]} build of {self.framework.title}."
+        wanted = self.framework.gpu_builds[self.vendor].format(version=self.version).split()
+        installed = provider(self.name, self.seen.packages) or self.name
+        return f"{pip(self.seen, 'uninstall', '-y', installed)} && {pip(self.seen, 'install', *wanted)}"
+
+    def build_for_driver(self, newest_cuda: str, otherwise: str) -> str:
+        """A build that a driver for `newest_cuda` runs."""
+        return f"Use a {self.name} that was built for CUDA {release(newest_cuda)[0]}, or {otherwise}."
+
+    def build_for_gpu(self, part: str, arch: str, older: bool) -> str:
+        """A build with code for `arch`. `part` is the framework, or an extension of it."""
+        title = self.framework.title if part == self.name else part
+        return f"Install {'an older' if older else 'a newer'} {title}, or build it {self._option_for(arch)}."
+
+    def _option_for(self, arch: str) -> str:
+        return f"for {arch}"
+
+
+class _TensorFlow(Advice):
+    def _option_for(self, arch: str) -> str:
+        return f"with HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_{gpu_code.capability(arch)}"
+
+
+class _Torch(Advice):
+    """Each flavour has an index of its own, from which its companions must come too."""
+
+    def gpu_build(self) -> str:
+        if self.vendor == "rocm":
+            return self._reinstall(releases.rocm_flavour(self.version))
+        native = self.seen.native
+        newest_cuda = native.get("api_version") if native.get("vendor") == "nvidia" else None
+        return self._reinstall(releases.cuda_flavour(self.version, newest_cuda))
+
+    def build_for_driver(self, newest_cuda: str, otherwise: str) -> str:
+        flavour = releases.cuda_flavour(self.version, newest_cuda)
+        if int(flavour[2:4]) <= release(newest_cuda)[0]:
+            return f"{self._reinstall(flavour)}  # or {otherwise}"
+        return super().build_for_driver(newest_cuda, otherwise)
+
+    def build_for_gpu(self, part: str, arch: str, older: bool) -> str:
+        number, cuda = gpu_code.capability(arch), self.facts.get("cuda")
+        option = f"with {number // 10}.{number % 10} in TORCH_CUDA_ARCH_LIST"
+        if part != self.name:
+            return f"Install {part} from the same index as torch, or rebuild it {option}."
+        if flavour := releases.flavour_for(number, self.version, besides=cuda):
+            return self._reinstall(flavour)
+        if not older and (flavour := releases.flavour_for(number, releases.NEWEST, besides=cuda)):
+            return self._install("--upgrade", "torch", flavour)
+        return f"Use a release of torch that was made for {arch}, or build one {option}."
+
+    def _reinstall(self, flavour: str) -> str:
+        torch = f"torch=={self.version}" if releases.is_known(self.version) else "torch"
+        return self._install("--force-reinstall", torch, flavour)
+
+    def _install(self, option: str, torch: str, flavour: str) -> str:
+        companions = [name for name in self.framework.companions if name in self.seen.packages]
+        return pip(self.seen, "install", option, torch, *companions, "--index-url", torch_index(flavour))
+
+
+_KNOW_BETTER = {"torch": _Torch, "tensorflow": _TensorFlow}
+
+
+def advice(seen: Situation, framework: str) -> Advice:
+    return _KNOW_BETTER.get(framework, Advice)(seen, framework)

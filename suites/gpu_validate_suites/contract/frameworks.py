@@ -1,0 +1,86 @@
+"""The table of frameworks, and what each back end can do. Everything else asks here."""
+
+from __future__ import annotations
+
+from typing import Literal, Mapping, NamedTuple
+
+# Checks and suites ask for one of these. `backends/capabilities.py` has the interface of each.
+Capability = Literal[
+    "arrays",
+    "collectives",
+    "compiler",
+    "copies",
+    "driver",
+    "gpu-libraries",
+    "kernels",
+    "operators",
+    "pinned-copies",
+    "products",
+    "scans",
+    "torch-tensors",
+    "training",
+    "xla",
+]
+
+
+class Framework(NamedTuple):
+    """Its key in the table is the name that it is imported by, and that of its module in `backends`."""
+
+    title: str  # as prose writes it
+    can: tuple[Capability, ...] = ()
+    aliases: tuple[str, ...] = ()  # other names that a user may write
+    distributions: str | None = (
+        None  # a pattern for those that provide it, if its own name is not the only one
+    )
+    companions: tuple[str, ...] = ()  # distributions that are built against it
+    gpu_builds: Mapping[str, str] = {}  # by accelerator, the arguments of `pip install`, with `{version}`
+    host_memory: int = 384  # MiB that a worker comes to hold; docs/safety.md says how this is found
+    least_multiprocessors: int = 0  # if set, it ignores integrated GPUs, and smaller ones beside a larger
+
+
+_FULL: tuple[Capability, ...] = (
+    "arrays",
+    "compiler",
+    "copies",
+    "gpu-libraries",
+    "operators",
+    "scans",
+    "training",
+)
+
+FRAMEWORKS = {
+    "torch": Framework(
+        "torch",
+        can=(*_FULL, "collectives", "pinned-copies", "products", "torch-tensors"),
+        aliases=("pytorch",),
+        companions=("torchvision", "torchaudio"),
+        host_memory=256,
+    ),
+    "tensorflow": Framework(
+        "TensorFlow",
+        can=(*_FULL, "xla"),
+        aliases=("tf",),
+        distributions=r"(intel-)?tensorflow(-(cpu|gpu|rocm|macos|intel|aarch64|cpu-aws))?|tf-nightly(-\w+)?",
+        gpu_builds={
+            "cuda": "tensorflow[and-cuda]=={version}",
+            "rocm": "tensorflow-rocm --find-links https://repo.radeon.com/rocm/manylinux/rocm-rel-7.2/",
+        },
+        least_multiprocessors=8,
+    ),
+}
+
+# The frameworks, and the bare driver with the built-in kernels.
+BACKENDS: dict[str, tuple[Capability, ...]] = {
+    **{name: framework.can for name, framework in FRAMEWORKS.items()},
+    "native": ("copies", "driver", "kernels", "pinned-copies", "scans"),
+}
+
+
+def backends_with(capability: Capability | None) -> list[str]:
+    """All of them, for None."""
+    return [name for name, can in BACKENDS.items() if capability is None or capability in can]
+
+
+def titles(capability: Capability | None = None) -> list[str]:
+    """Of the frameworks that have this capability."""
+    return [FRAMEWORKS[name].title for name in backends_with(capability) if name in FRAMEWORKS]

@@ -1,0 +1,151 @@
+"""A framework, a place, a suite or a cause is one file and one line, as docs/architecture.md says."""
+
+import shutil
+
+import pytest
+
+from tests.support import cli, sim
+from tests.support.tiers import ROOT
+
+
+class Copy:
+    """A copy of the source, which runs in place of the installed one."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        for package in ("runner/gpu_validate", "suites/gpu_validate_suites"):
+            shutil.copytree(ROOT / package, folder / "source" / package.partition("/")[2])
+
+    def add(self, file, text, *, to, after, line):
+        """Write `file`, and register it with one `line` in the table that `after` opens."""
+        (self.folder / "source" / file).write_text(text)
+        table = self.folder / "source" / to
+        assert table.read_text().count(after) == 1
+        table.write_text(table.read_text().replace(after, f"{after}\n{line}"))
+
+    def run(self, *arguments, env=()):
+        return cli.run(self.folder, *arguments, env={**dict(env), "PYTHONPATH": str(self.folder / "source")})
+
+
+@pytest.fixture
+def source(tmp_path):
+    return Copy(tmp_path)
+
+
+SUITE = """
+from gpu_validate_suites.checks.kit.registry import check
+
+
+@check("kernels", per="gpu")
+def answers(device):
+    if device.name == "cuda:1":
+        raise RuntimeError("FlexNet error -15")
+"""
+
+
+def add_suite(source, runs):
+    source.add(
+        "gpu_validate_suites/checks/toy.py",
+        SUITE,
+        to="gpu_validate_suites/contract/suites.py",
+        after="SUITES = {",
+        line=f'"toy": Suite("quick", "kernels", "{runs}"),',
+    )
+    return lambda: source.run("--accelerator=cuda", "--framework=none", env=sim.Machine(gpus=2).env())
+
+
+@pytest.mark.tier("toolchains")
+@pytest.mark.parametrize("runs", ["shared", "alone"])
+def test_a_suite_joins_its_level_and_can_fail_a_run(source, runs):
+    run = add_suite(source, runs)()
+    statuses = [run.checks[f"toy.answers[native,cuda:{index}]"]["status"] for index in range(2)]
+    assert (run.code, statuses, run.causes) == (1, ["passed", "failed"], ["unknown"]), run
+
+
+# An inference runtime: it can add, and nothing more.
+FRAMEWORK = """
+import abacus
+
+from gpu_validate_suites.backends.arrays import Array
+from gpu_validate_suites.backends.base import Backend, Device
+
+
+class Host(Device):
+    name = "cpu"
+
+    def upload(self, array):
+        return array
+
+    def wait(self):
+        pass
+
+    def add(self, left, right):
+        return Array.of_values(left.dtype, left.shape, abacus.add(left.values(), right.values()))
+
+
+class Abacus(Backend):
+    name, host, accelerators = "abacus", Host(), []
+
+    def is_tensor(self, value):
+        return isinstance(value, Array)
+
+    def download(self, tensor):
+        return tensor
+
+    def place_of(self, tensor):
+        return "cpu"
+
+
+def describe():
+    return {"version": abacus.__version__, "path": abacus.__file__, "vendor": None}
+
+
+def load(accelerator, publish):
+    publish({"devices": []})
+    Host.backend = Abacus()
+    return Host.backend
+"""
+
+
+def add_framework(source, operator="+", keywords=""):
+    source.add(
+        "gpu_validate_suites/backends/abacus.py",
+        FRAMEWORK,
+        to="gpu_validate_suites/contract/frameworks.py",
+        after="FRAMEWORKS = {",
+        line=f'"abacus": Framework("Abacus", {keywords}),',
+    )
+    (source.folder / "source/abacus.py").write_text(
+        f"__version__ = '0.6.2'\nadd = lambda left, right: [a {operator} b for a, b in zip(left, right)]"
+    )
+
+
+def test_a_framework_runs_the_checks_that_it_can(source):
+    add_framework(source, keywords='aliases=("beads",)')
+    run = source.run("--accelerator=cpu", "--framework=beads")
+    assert (run.code, run.target["versions"]["abacus"]) == (0, "0.6.2"), run
+    assert "devices.computes[abacus,cpu]" in run.having("passed")
+    assert {"scatter.all", "finite.all", "compute.all"} <= run.having("skipped")
+
+
+def test_a_framework_that_computes_wrongly_is_named(source):
+    add_framework(source, operator="-")
+    run = source.run("--accelerator=cpu", "--framework=abacus")
+    assert (run.code, run.cause["summary"]) == (1, "abacus gives wrong results on cpu"), run
+
+
+@pytest.mark.tier("toolchains")
+@pytest.mark.parametrize(
+    ("keywords", "fix"),
+    [
+        ("", "Install a CUDA build of Abacus."),
+        (
+            'gpu_builds={"cuda": "abacus[cuda13]=={version}"}',
+            "pip uninstall -y abacus && pip install 'abacus[cuda13]==0.6.2'",
+        ),
+    ],
+)
+def test_a_frameworks_cpu_build_gets_its_own_fix(source, keywords, fix):
+    add_framework(source, keywords=keywords)
+    run = source.run("--accelerator=cuda", "--framework=abacus", env=sim.Machine().env())
+    assert (run.code, run.causes, run.cause["fix"]) == (1, ["cpu-only-build"], fix), run
