@@ -1,6 +1,8 @@
 """A framework, a place, a suite or a cause is one file and one line, as docs/architecture.md says."""
 
+import json
 import shutil
+import sys
 
 import pytest
 
@@ -149,3 +151,36 @@ def test_a_frameworks_cpu_build_gets_its_own_fix(source, keywords, fix):
     add_framework(source, keywords=keywords)
     run = source.run("--accelerator=cuda", "--framework=abacus", env=sim.Machine().env())
     assert (run.code, run.causes, run.cause["fix"]) == (1, ["cpu-only-build"], fix), run
+
+
+PLACE = """
+from gpu_validate.launch.launcher import run_behind
+
+
+def run(order):
+    return [run_behind(["env", f"ROOM={order.target.room}"], order)]
+"""
+
+
+def test_a_place_gets_its_key_its_plan_and_the_targets_tests(source):
+    source.add(
+        "gpu_validate/launch/room.py",
+        PLACE,
+        to="gpu_validate/matrix/model.py",
+        after="    name: str",
+        line='    room: str | None = key(TEXT, None, "Run in this room.", Place("room"))',
+    )
+    (source.folder / "test_room.py").write_text(
+        "import os\ndef test_it(): assert (os.environ['ROOM'], os.environ['COLOUR']) == ('attic', 'blue')"
+    )
+    target = {"room": "attic", "accelerator": "cpu", "frameworks": [], "env": {"COLOUR": "blue"}}
+    target |= {"python": sys.executable, "pytest": ["test_room.py"]}
+    for name, keys in {"alone": {}, "torn": {"slurm": 2}}.items():
+        (source.folder / f"{name}.yaml").write_text(
+            json.dumps({"version": 1, "targets": {"it": target | keys}})
+        )
+    assert "room attic" in source.run("plan", "alone.yaml").stdout
+    run = source.run("alone.yaml")
+    assert (run.code, run.checks["pytest.test_room.py::test_it"]["status"]) == (0, "passed"), run
+    torn = source.run("torn.yaml")
+    assert (torn.code, torn.stderr.count("cannot be used with room")) == (2, 1), torn

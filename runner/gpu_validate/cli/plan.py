@@ -66,12 +66,12 @@ def _summary(target: "Target") -> dict[str, object]:
 
 
 def _where(target: "Target") -> str:
+    if target.place_key:  # a command's arguments may hold a token
+        return (
+            f"{target.place_key} {target.address[0] if isinstance(target.address, tuple) else target.address}"
+        )
     if target.build:
         return f"build {target.build.context}"
-    if target.slurm:
-        return f"slurm {target.slurm.nodes}"
-    if target.launcher:
-        return f"launcher {target.launcher[0]}"
     return f"image {target.image}" if target.image else f"local {target.python or ''}".strip()
 
 

@@ -32,11 +32,11 @@ def describe(seen: Situation, causes: Sequence[Diagnosed]) -> TargetReport:
         ],
         python=transcript.python,
         image=Image(*transcript.image) if transcript.image else None,
-        node=transcript.node if target.slurm else None,
+        node=transcript.node if target.place.has_nodes else None,
         group=target.name if transcript.name != target.name else None,
         seconds=round(transcript.seconds, 3),
         parent=target.parent,
-        named_node=bool(transcript.node and target.slurm and isinstance(target.slurm.nodes, str)),
+        named_node=bool(transcript.node and target.place.has_nodes and isinstance(target.address, str)),
     )
 
 

@@ -20,7 +20,7 @@ def payload(order: Order, nonce: str) -> bytes:
     if order.trial:
         return handover.payload(suites(compress=False), {"nonce": nonce, "request": None})
     # A launcher may lead over a slow network, and Slurm stalls on much more than a megabyte.
-    archive = sending.added_to(suites(compress=order.is_remote), order.target, order.tests)
+    archive = sending.added_to(suites(compress=order.target.place.is_remote), order.target, order.tests)
     return handover.payload(archive, {"nonce": nonce, "request": order.request()})
 
 

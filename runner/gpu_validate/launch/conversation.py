@@ -1,15 +1,19 @@
-"""The exchange with an agent, which is the same however the agent was started."""
+"""The one driver of every exchange with agents. A place only opens the channel."""
 
 import contextlib
+import queue
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Literal, Protocol
 
 from gpu_validate.launch import bundle
 from gpu_validate.launch.order import Order
+from gpu_validate.launch.transcript import Transcript
 from gpu_validate.launch.waiting import any_done, in_background
 from gpu_validate_suites.agent import turns
+from gpu_validate_suites.agent.wire import encode
+from gpu_validate_suites.contract.messages import Job
 
 OVERTIME = 8.0  # after the agent's own deadline; one that misses this too is frozen
 PARTING = 3.0  # for an agent to end its workers and exit
@@ -34,6 +38,15 @@ class Channel(Protocol):
     def kill(self) -> None: ...
 
 
+class Agent(Protocol):
+    """One agent, as the runner knows it."""
+
+    id: str  # by which it finds its own question in a broadcast
+    transcript: Transcript
+
+    def begin_round(self) -> None: ...
+
+
 class Audience:
     """Takes in the output of one agent, or of one on each node, and marks how far they have come."""
 
@@ -51,6 +64,10 @@ class Audience:
     def feed_errors(self, data: bytes) -> None:
         raise NotImplementedError
 
+    def waiting(self) -> Sequence[Agent]:
+        """The agents that wait for a question. None does until all have answered or are lost."""
+        raise NotImplementedError
+
 
 def reach(milestone: Future[float]) -> None:
     if not milestone.done():
@@ -58,22 +75,31 @@ def reach(milestone: Future[float]) -> None:
 
 
 def converse(order: Order, channel: Channel, audience: Audience, hello_timeout: float) -> Cutoff | None:
-    """Send the suites, listen to the end, and leave nothing running."""
+    """Send the suites, ask until there is nothing left to ask, and leave nothing running."""
     hello_due = time.monotonic() + hello_timeout
     over: Future[float] = Future()
     ended = in_background(channel.carry, audience.feed, audience.feed_errors)
-    turn, granted = None, False
+    outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # None ends the sender
+    turn, granted, dismissed = None, False, False
     try:
-        in_background(_send, channel, bundle.payload(order, audience.nonce), audience, order.heartbeat, over)
+        outgoing.put(bundle.payload(order, audience.nonce))
+        in_background(_send, channel, outgoing, audience, order.heartbeat, over)
         cutoff = None
         while not cutoff and not any_done(ended, audience.finished):
             cutoff = _cutoff(order, audience, hello_due)
             if audience.claim is not None and not granted:
                 turn = turn or turns.Turn(audience.claim)
                 if granted := turn.take():
-                    in_background(channel.write, turns.GRANTED)
+                    outgoing.put(encode(audience.nonce, {"type": "granted"}))
+            if not (cutoff or dismissed) and (agents := audience.waiting()):
+                jobs = _next_round(order, agents)
+                dismissed = not jobs
+                outgoing.put(
+                    encode(audience.nonce, {"type": "ask", "jobs": jobs} if jobs else {"type": "end"})
+                )
     finally:
         reach(over)
+        outgoing.put(None)
         channel.hang_up()
         if not any_done(ended, within=PARTING if audience.greeted.done() else 0):
             channel.kill()
@@ -82,6 +108,15 @@ def converse(order: Order, channel: Channel, audience: Audience, hello_timeout: 
     if any_done(ended, within=PARTING):
         ended.result()
     return cutoff
+
+
+def _next_round(order: Order, agents: Sequence[Agent]) -> dict[str, Sequence[Job]]:
+    """The jobs of each agent that has any. They go out as one message, since srun can only broadcast."""
+    wanted = order.follow_up([agent.transcript for agent in agents]) if order.follow_up else {}
+    asked = [agent for agent in agents if wanted.get(agent.transcript.name)]
+    for agent in asked:
+        agent.begin_round()
+    return {agent.id: wanted[agent.transcript.name] for agent in asked}
 
 
 def _cutoff(order: Order, audience: Audience, hello_due: float) -> Cutoff | None:
@@ -97,14 +132,22 @@ def _cutoff(order: Order, audience: Audience, hello_due: float) -> Cutoff | None
 
 
 def _send(
-    channel: Channel, payload: bytes, audience: Audience, heartbeat: float | None, over: Future[float]
+    channel: Channel,
+    outgoing: queue.SimpleQueue[bytes | None],
+    audience: Audience,
+    heartbeat: float | None,
+    over: Future[float],
 ) -> None:
-    # Only our bootstrap may get it: an entrypoint that is a shell would run the zip file as a script.
+    """The only writer, so that no heartbeat lands inside a frame."""
+    # Only our bootstrap may get the bundle: an entrypoint that is a shell would run it as a script.
     while not any_done(audience.python_started, over):
         pass
     # If the other end is gone, its output says why.
     with contextlib.suppress(OSError, ValueError):
-        if not over.done():
-            channel.write(payload)
-        while heartbeat and not any_done(over, within=heartbeat / BEATS):
-            channel.write(b".")
+        while not over.done():
+            try:
+                data = outgoing.get(timeout=heartbeat and heartbeat / BEATS)
+            except queue.Empty:
+                data = b"."
+            if data:
+                channel.write(data)

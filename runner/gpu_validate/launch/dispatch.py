@@ -1,4 +1,4 @@
-"""Choose how a target is launched."""
+"""Send a target to its place."""
 
 from collections.abc import Hashable
 from importlib import import_module
@@ -11,16 +11,16 @@ from gpu_validate_suites.probes import machine
 
 
 def launch(order: Order) -> list[Transcript]:
-    """One transcript, or one for each Slurm node."""
+    """One transcript, or one for each node."""
     target = order.target
     if order.tests and order.tests.withheld:
         shown = [f"{name} {reason}" for name, reason in list(order.tests.withheld.items())[:5]]
         more = f"; and {len(order.tests.withheld) - 5} more" if len(order.tests.withheld) > 5 else ""
         order.stage(f"not sent unless listed in `pytest.data`: {'; '.join(shown)}{more}")
-    # Only the way that is used is imported: the Docker SDK alone takes longer than the rest of a start.
-    way = import_module(f"gpu_validate.launch.{_way(target)}")
+    # Only the place that is used is imported: the Docker SDK alone takes longer than the rest of a start.
+    place = import_module(f"gpu_validate.launch.{target.place.module}")
     try:
-        transcripts: list[Transcript] = way.run(order)
+        transcripts: list[Transcript] = place.run(order)
     except ObstacleError as error:
         return [error.transcript(target.name)]
     if order.tests:
@@ -29,21 +29,13 @@ def launch(order: Order) -> list[Transcript]:
     return transcripts
 
 
-def _way(target: Target) -> str:
-    if target.image or target.build:
-        return "container.run"
-    if target.slurm:
-        return "slurm.run"
-    return "launcher" if target.launcher else "local"
-
-
 def gpus_used_by(target: Target) -> Hashable | None:
     """Targets with the same answer take turns. None is for those that need wait for no one."""
-    if not target.hardware or target.accelerator == "cpu" or target.slurm:
+    if not target.hardware or target.accelerator == "cpu" or target.place.has_nodes:
         return None
-    if target.launcher:
-        return target.launcher
+    if target.place.is_remote:
+        return target.place_key, target.address
     # An engine may have GPUs that this process cannot see.
-    if target.image or target.build or machine.resolve(target.accelerator, hardware=True) != "cpu":
+    if target.has_image or machine.resolve(target.accelerator, hardware=True) != "cpu":
         return "this machine"
     return None

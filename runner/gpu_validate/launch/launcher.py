@@ -1,6 +1,7 @@
 """Run the agent behind a command that passes standard input and output along: ssh, kubectl exec, ..."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
 
 from gpu_validate.launch import interpreters
@@ -13,10 +14,14 @@ from gpu_validate_suites.agent import handover
 
 
 def run(order: Order) -> list[Transcript]:
+    return [run_behind(order.target.launcher, order)]
+
+
+def run_behind(launcher: Sequence[str], order: Order) -> Transcript:
     with order.taking_turn():
         # Its arguments may hold a token, so they are not shown.
-        order.stage(f"running behind {os.path.basename(order.target.launcher[0])}")
-        return [interpreters.try_each(order, partial(_attempt, order))]
+        order.stage(f"running behind {os.path.basename(launcher[0])}")
+        return interpreters.try_each(order, partial(_attempt, launcher, order))
 
 
 def _program() -> str:
@@ -28,8 +33,7 @@ def _program() -> str:
     return f"'''{program}' # ''';{program}"
 
 
-def _attempt(order: Order, python: str) -> Transcript:
-    launcher = order.target.launcher
+def _attempt(launcher: Sequence[str], order: Order, python: str) -> Transcript:
     listener = Listener(order.target.name, order.watcher)
     try:
         command = Command([*launcher, python, "-c", _program()])

@@ -4,9 +4,10 @@ import re
 import secrets
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
-from gpu_validate.launch.conversation import Audience, Cutoff, reach
+from gpu_validate.launch.conversation import Agent, Audience, Cutoff, reach
 from gpu_validate.launch.order import Watcher
 from gpu_validate.launch.transcript import INTERRUPTED, Obstacle, Transcript
 from gpu_validate_suites.agent import turns
@@ -30,6 +31,8 @@ class Listener(Audience):
     def __init__(self, name: str, watcher: Watcher, nonce: str | None = None) -> None:
         super().__init__(nonce or new_nonce())
         self.transcript = Transcript(name)
+        self.id = ""
+        self.idle = False  # it has answered, and waits for the next question
         self.signalled = False  # the agent ended in good order, on SIGTERM or SIGINT
         self._began = time.monotonic()
         self._marker: re.Match[str] | None = None
@@ -53,6 +56,23 @@ class Listener(Audience):
 
     def feed_errors(self, data: bytes) -> None:
         self._errors.feed(data)
+
+    def waiting(self) -> Sequence[Agent]:
+        return [self] if self.idle and not self.finished.done() else []
+
+    def begin_round(self) -> None:
+        self.transcript.rounds.append(Transcript(self.transcript.name))
+        self.idle = False
+
+    @property
+    def has_answered(self) -> bool:
+        """Whether it owes nothing, so that its end would cut nothing short."""
+        return self.idle or self.finished.done()
+
+    @property
+    def _round(self) -> Transcript:
+        """Where its answers go now."""
+        return self.transcript.rounds[-1] if self.transcript.rounds else self.transcript
 
     @property
     def output(self) -> str:
@@ -85,7 +105,7 @@ class Listener(Audience):
             return INTERRUPTED
         if self._decoder.damaged:
             return Obstacle("stream-cut", "part of the agent's output arrived damaged", self.output)
-        if ending:
+        if self.has_answered:
             return None
         if cutoff == "overdue":
             return Obstacle("deadline", "the agent stopped answering, and missed its own deadline")
@@ -101,10 +121,11 @@ class Listener(Audience):
         return Obstacle("never-connected", f"the agent never answered: {fate}", self.output)
 
     def _take(self, frame: dict[str, Any]) -> None:
-        transcript = self.transcript
+        transcript = self._round
         match frame["type"]:
             case "hello":
                 transcript.python, self._suites = frame["python"], frame.get("suites", [])
+                self.id = frame.get("id", "")
                 reach(self.greeted)
             case "facts":
                 transcript.facts.setdefault(frame["key"], {}).update(frame["values"])
@@ -124,6 +145,8 @@ class Listener(Audience):
                 if self.waited < NOTICEABLE_WAIT <= frame["seconds"]:
                     self._watcher.stage(transcript.name, "waiting for its turn: another run has the GPUs")
                 self.waited = frame["seconds"]
+            case "idle":
+                self.idle = True
             case "signalled":
                 self.signalled = True
             case "bye":
@@ -131,17 +154,17 @@ class Listener(Audience):
                 reach(self.finished)
 
     def _record(self, result: Any) -> None:
-        self.transcript.running.pop(result["id"], None)
+        self._round.running.pop(result["id"], None)
         # Each worker of a back end repeats its import. Whatever the order, the worst result stands.
-        earlier = self.transcript.results.get(result["id"])
-        if earlier is None and result["id"] in self.transcript.planned:
+        earlier = self._round.results.get(result["id"])
+        if earlier is None and result["id"] in self._round.planned:
             self._done[result["suite"]] += 1
         if (
             earlier is None
             or earlier["status"] == "passed"
             or (earlier["status"], result["status"]) in _WORSE
         ):
-            self.transcript.results[result["id"]] = result
+            self._round.results[result["id"]] = result
 
     def _share_done(self) -> float | None:
         """Each suite counts the same, since a later one plans its checks only when it starts."""

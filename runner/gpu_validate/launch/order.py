@@ -1,21 +1,25 @@
-"""What every way of launching is given. Each is a module with `run(order) -> list[Transcript]`."""
+"""What a place is given for one target."""
 
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from gpu_validate.launch.own_tests import sending
 from gpu_validate.launch.own_tests.selection import Selection
-from gpu_validate.launch.transcript import INTERRUPTED, ObstacleError
+from gpu_validate.launch.transcript import INTERRUPTED, ObstacleError, Transcript
 from gpu_validate.launch.waiting import TICK
 from gpu_validate.matrix.model import Target
-from gpu_validate_suites.contract.messages import Request
+from gpu_validate_suites.contract.messages import Job, Request
 from gpu_validate_suites.contract.requirements import canonical
 
 LEAST_PATIENCE = 10.0
 HEARTBEAT_PATIENCE = 60.0  # an agent gives up after this much silence from the runner
+
+# What to ask next, from what the waiting agents have said: jobs, by the name of a transcript. Their answers
+# become its next `rounds`. With nothing to ask, all agents end.
+FollowUp = Callable[[Sequence[Transcript]], Mapping[str, Sequence[Job]]]
 
 
 class Watcher:
@@ -40,6 +44,7 @@ class Order:
     baseline_rates: Mapping[str, float]
     tests: Selection | None = None  # the user's files to send
     trial: bool = False  # only see whether an agent can start, and send it nothing of the user's
+    follow_up: FollowUp | None = None
 
     @property
     def timeout(self) -> float:
@@ -52,15 +57,8 @@ class Order:
         return max(self.target.check_timeout, LEAST_PATIENCE)
 
     @property
-    def is_remote(self) -> bool:
-        """Whether another program starts the agent, so that we cannot set its variables."""
-        return bool(self.target.launcher or self.target.slurm)
-
-    @property
     def heartbeat(self) -> float | None:
-        """For a connection that can be lost without being closed. srun would choke on one."""
-        target = self.target
-        return HEARTBEAT_PATIENCE if target.launcher or target.image or target.build else None
+        return HEARTBEAT_PATIENCE if self.target.place.needs_heartbeat else None
 
     def stage(self, text: str) -> None:
         self.watcher.stage(self.target.name, text)
@@ -97,10 +95,8 @@ class Order:
             "packages": list(dict.fromkeys(canonical(package.name) for package in expect.packages)),
             "with_extras": [canonical(package.name) for package in expect.packages if package.extras],
             "imports": list(expect.imports),
-            "runner_folder": None
-            if target.image or target.build
-            else (os.getcwd(), os.stat(os.curdir).st_ino),
-            "env": dict(target.env) if self.is_remote else {},
+            "runner_folder": None if target.has_image else (os.getcwd(), os.stat(os.curdir).st_ino),
+            "env": dict(target.env) if target.place.is_remote else {},
             "timeout": self.timeout,
             "check_timeout": target.check_timeout,
             "duration": target.duration,
@@ -108,6 +104,7 @@ class Order:
             "baseline_rates": dict(self.baseline_rates),
             "heartbeat": self.heartbeat,
             "turn_timeout": target.turn_timeout,
-            "own_container": bool(target.image or target.build),
+            "own_container": target.has_image,
+            "last": self.follow_up is None,
             "pytest": sending.request(target),
         }

@@ -63,6 +63,7 @@ class Transcript:
     planned: dict[str, Planned] = field(default_factory=dict)
     results: dict[str, Result] = field(default_factory=dict)
     running: dict[str, Planned] = field(default_factory=dict)
+    rounds: list["Transcript"] = field(default_factory=list)  # answers to later questions, kept apart
     obstacle: Obstacle | None = None
     out_of_memory: bool = False  # the engine or scheduler says that the kernel killed something for it
     entrypoint_bypassed: str | None = None  # what the image's entrypoint did instead of handing over

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpu_validate.matrix.layers import CHOICES_OF_SUITES, PLACES, WITHOUT_ARCHS, chosen
+from gpu_validate.matrix.layers import RIVALS, WITHOUT_ARCHS, chosen
 from gpu_validate.matrix.model import Target
 from gpu_validate.matrix.tree import Table
 
@@ -14,10 +14,9 @@ Contradiction = tuple[str, str]
 
 def among_keys(table: Table) -> Iterator[Contradiction]:
     """These need no values, so they are reported beside whatever is wrong with those."""
-    for rivals in (PLACES, CHOICES_OF_SUITES):
-        written = chosen(table, rivals)
-        for name in written[1:]:
-            yield name, f"cannot be used with {written[0]}; keep one of them"
+    groups = [chosen(table, rivals) for rivals in reversed(RIVALS)]
+    for name, first in {name: written[0] for written in groups for name in written[1:]}.items():
+        yield name, f"cannot be used with {first}; keep one of them"
     if "image" not in table and "build" not in table:
         for name in ("docker", "pull"):
             # `--pull`, which has no line, is meant for the file's other targets.

@@ -1,9 +1,11 @@
 """How a target overrides `defaults`, and the command line overrides a target."""
 
+from gpu_validate.matrix.model import PLACES
 from gpu_validate.matrix.tree import Null, Table
 
-PLACES = ("image", "build", "launcher", "slurm")
-CHOICES_OF_SUITES = ("level", "suites")
+_WITHOUT_IMAGES = [name for name, place in PLACES.items() if not place.takes_image]
+# In each group, a target has one key at most.
+RIVALS = (("image", "build", *_WITHOUT_IMAGES), tuple(PLACES), ("level", "suites"))
 WITHOUT_ARCHS = ("cpu", "mps", "xpu", "mlu")
 
 
@@ -16,7 +18,7 @@ def chosen(table: Table, rivals: tuple[str, ...]) -> list[str]:
 def layered(base: Table, over: Table) -> Table:
     """`over` on top of `base`, less what `base` says that no longer applies."""
     stale: set[str] = set()
-    for rivals in (PLACES, CHOICES_OF_SUITES):
+    for rivals in RIVALS:
         if chosen(over, rivals):
             stale.update(name for name in rivals if name not in over)
     result = merged(Table(((name, base[name]) for name in base if name not in stale), base.line), over)

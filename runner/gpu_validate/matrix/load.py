@@ -11,8 +11,8 @@ from gpu_validate.matrix import contradictions, hostlist, limits
 from gpu_validate.matrix.document import Document, Draft
 from gpu_validate.matrix.expressions import Expressions
 from gpu_validate.matrix.flags import as_keys
-from gpu_validate.matrix.layers import layered
-from gpu_validate.matrix.model import Matrix, Target
+from gpu_validate.matrix.layers import chosen, layered
+from gpu_validate.matrix.model import PLACES, Matrix, Target
 from gpu_validate.matrix.options import Options
 from gpu_validate.matrix.problems import Problems
 from gpu_validate.matrix.rows import as_items
@@ -78,7 +78,7 @@ def load(
 
 
 def _node_count(target: Target | None) -> int:
-    nodes = target.slurm.nodes if target and target.slurm else 0
+    nodes = target.address if target and target.place.has_nodes else 0
     return hostlist.size(nodes) if isinstance(nodes, str) and "${{" not in nodes else 0
 
 
@@ -112,7 +112,7 @@ def _overridden(draft: Draft, options: Options, problems: Problems) -> Table:
     keys = draft.keys
     expect = keys.get("expect")
     flags = as_keys(options, as_items(expect.get("packages")) if isinstance(expect, Table) else [])
-    if options.image and (keys.get("launcher") or "slurm" in keys):
+    if options.image and any(not PLACES[name].takes_image for name in chosen(keys, tuple(PLACES))):
         problems.add(
             0, f"--image: {draft.parent!r} runs on another machine; pick other targets with --target"
         )
@@ -145,7 +145,7 @@ def _anchored(target: Target, folder: Path, python_folder: Path) -> Target:
     if target.launcher:
         program, *arguments = target.launcher
         return target.model_copy(update={"launcher": (_program(program, folder), *arguments)})
-    if target.python and not target.image and not target.build:
+    if target.python and target.place.shares_files:
         return target.model_copy(update={"python": _interpreter(target.python, python_folder)})
     return target
 

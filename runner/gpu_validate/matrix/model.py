@@ -34,6 +34,7 @@ from gpu_validate.matrix.kinds import (
     names,
     scalar,
 )
+from gpu_validate.matrix.place import CONTAINER, LOCAL, Place
 from gpu_validate.matrix.section import Section, key
 from gpu_validate_suites.contract.requirements import Requirement
 from gpu_validate_suites.contract.suites import LEVELS, SUITES
@@ -169,8 +170,15 @@ class Target(Section):
     )
     build: Build | None = key(Build, None, "Build an image and run in it. A plain path is its `context`.")
     docker: Docker = key(Docker, {}, "How the container is started.")
-    launcher: tuple[str, ...] = key(WORDS, [], "Run behind this command, such as `[ssh, node1]`.")
-    slurm: Slurm | None = key(Slurm, None, "Run on Slurm nodes. A plain value is its `nodes`.")
+    launcher: tuple[str, ...] = key(
+        WORDS, [], "Run behind this command, such as `[ssh, node1]`.", Place("launcher")
+    )
+    slurm: Slurm | None = key(
+        Slurm,
+        None,
+        "Run on Slurm nodes. A plain value is its `nodes`.",
+        Place("slurm.run", shares_files=True, has_nodes=True, needs_heartbeat=False),  # srun stalls on one
+    )
     runs_on: tuple[str, ...] = key(LABELS, [], "The runner's labels, for `plan --format github`.")
     pytest: Pytest | None = key(Pytest, None, "Your own tests. A plain list is its `paths`.")
     supports: Supports = key(Supports, {}, "What the image must be able to run on.")
@@ -178,6 +186,25 @@ class Target(Section):
     quoted_variables: dict[str, str] = Field({}, repr=False)  # what `${{ env.X }}` put into arguments
     parent: str | None = None  # of a row: the name in the file
     undecided: frozenset[str] = frozenset()  # dotted keys that depend on an environment that was not read
+
+    @property
+    def has_image(self) -> bool:
+        return bool(self.image or self.build)
+
+    @property
+    def place_key(self) -> str | None:
+        """The key that says where it runs. None is this machine, or a container on it."""
+        return next((name for name in PLACES if getattr(self, name.replace("-", "_"))), None)
+
+    @property
+    def place(self) -> Place:
+        return PLACES[self.place_key] if self.place_key else CONTAINER if self.has_image else LOCAL
+
+    @property
+    def address(self) -> object:
+        """The main value of its `place_key`: the launcher's words, Slurm's nodes."""
+        value = getattr(self, self.place_key.replace("-", "_")) if self.place_key else None
+        return getattr(value, value.shorthand) if isinstance(value, Section) and value.shorthand else value
 
     @property
     def selected_suites(self) -> tuple[str, ...]:
@@ -190,6 +217,9 @@ class Target(Section):
             "pytest": self.pytest,
         }
         return (*chosen, *(suite for suite, need in needed.items() if need and suite not in chosen))
+
+
+PLACES = {name: declared.place for name, declared in Target.declared.items() if declared.place}
 
 
 class Waiver(Section):

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from pydantic_core import PydanticUseDefault
 
 from gpu_validate.matrix.kinds import PATH, Kind
+from gpu_validate.matrix.place import Place
 from gpu_validate.matrix.tree import Unresolved
 
 
@@ -16,15 +17,16 @@ class Key(NamedTuple):
     kind: "Kind | type[Section]"
     default: Any
     help: str
+    place: Place | None = None  # where a target that has this key runs
 
 
-def key(kind: "Kind | type[Section]", default: Any, help: str) -> Any:
+def key(kind: "Kind | type[Section]", default: Any, help: str, place: Place | None = None) -> Any:
     value: Any = default
     # A path is read when the file's folder is known.
     if default is not ... and default is not None and kind is not PATH:
         value = kind.read(default, Path()) if isinstance(kind, Kind) else kind.model_construct()
     field = Field(value, validate_default=kind is PATH and default is not None)
-    field.metadata.append(Key(kind, default, help))
+    field.metadata.append(Key(kind, default, help, place))
     return field
 
 

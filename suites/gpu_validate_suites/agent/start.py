@@ -30,7 +30,7 @@ def start(origin: Origin, body: bytes) -> NoReturn:
         else:
             from gpu_validate_suites.agent.supervisor import Supervisor
 
-            Supervisor(origin, sender, message["request"]).run()
+            Supervisor(origin, sender, message["request"], message["nonce"]).run()
     except Exception:
         sys.excepthook(*sys.exc_info())
     finally:

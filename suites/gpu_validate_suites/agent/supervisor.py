@@ -16,7 +16,7 @@ from gpu_validate_suites.agent import headroom, lifetime, schedule, scratch, tur
 from gpu_validate_suites.agent.origin import Origin
 from gpu_validate_suites.agent.outbox import Outbox
 from gpu_validate_suites.agent.process import WorkerProcess
-from gpu_validate_suites.agent.wire import Sender
+from gpu_validate_suites.agent.wire import Decoder, Sender
 from gpu_validate_suites.contract.messages import Job, Planned, Request, Result
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION
 from gpu_validate_suites.probes import machine
@@ -27,7 +27,11 @@ TURN_INTERVAL = 0.3  # seconds between two tries
 
 
 class Supervisor:
-    def __init__(self, origin: Origin, sender: Sender, request: Request) -> None:
+    def __init__(self, origin: Origin, sender: Sender, request: Request, nonce: str) -> None:
+        self._id = os.urandom(8).hex()
+        self._input = Decoder(nonce)
+        self._questions: queue.SimpleQueue[list[Job] | None] = queue.SimpleQueue()  # None: end
+        self._idle = False
         self._bundle = origin.bundle
         self._outbox = Outbox(sender, request["env"])
         self._request = request
@@ -48,13 +52,13 @@ class Supervisor:
         lifetime.dump_no_core()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._ending.put("signalled"))
-        self._outbox.send("hello", python=sys.executable, suites=self._request["suites"])
+        self._outbox.send("hello", id=self._id, python=sys.executable, suites=self._request["suites"])
         if tests := self._request["pytest"]:
             tests["scratch"] = self._scratch = scratch.create()
         try:
             self._spawn(self._hold_lifeline)
             self._spawn(lambda: headroom.watch(self._request))
-            self._spawn(self._run_stages)
+            self._spawn(self._answer)
             ending = self._await_ending()
         except RuntimeError as error:  # no thread could be started
             ending = error
@@ -82,9 +86,9 @@ class Supervisor:
     def _await_ending(self) -> str | BaseException:
         deadline = time.monotonic() + self._request["timeout"]
         patience = self._request["heartbeat"]
-        while (left := deadline + self._waited - time.monotonic()) > 0:
+        while (left := deadline + self._waited - time.monotonic()) > 0 or self._idle:
             try:
-                return self._ending.get(timeout=min(left, 1.0))
+                return self._ending.get(timeout=min(left, 1.0) if left > 0 else 1.0)
             except queue.Empty:
                 if patience and time.monotonic() - self._last_heard > patience:
                     return "stopped"
@@ -104,9 +108,27 @@ class Supervisor:
     def _hold_lifeline(self) -> None:
         while data := os.read(0, 4096):
             self._last_heard = time.monotonic()
-            if turns.GRANTED in data:
-                self._granted.set()
+            for frame in self._input.feed(data):
+                if frame["type"] == "granted":
+                    self._granted.set()
+                elif frame["type"] == "end":
+                    self._questions.put(None)
+                elif self._id in frame["jobs"]:
+                    self._questions.put(frame["jobs"][self._id])
         self._ending.put("stopped")
+
+    def _answer(self) -> None:
+        """The request, and then each further question."""
+        self._run_stages()
+        while not (self._stopping or self._request["last"]):
+            self._idle = True
+            self._outbox.send("idle")
+            if (jobs := self._questions.get()) is None:
+                break
+            self._idle = False
+            self._run_side_by_side(jobs)
+        if not self._stopping:
+            self._ending.put("finished")
 
     def _run_stages(self) -> None:
         declared = self._request["accelerator"]
@@ -117,8 +139,6 @@ class Supervisor:
         self._request["accelerator"] = self._facts["run"]["accelerator"]
         for jobs in schedule.stages(self._request, self._facts, self._failures, self._take_turn):
             self._run_side_by_side(jobs)
-        if not self._stopping:
-            self._ending.put("finished")
 
     def _take_turn(self) -> bool:
         """Wait until no other run of ours is on the GPUs. Returns whether one was."""

@@ -17,8 +17,6 @@ from typing import Iterable, Mapping, Sequence
 from gpu_validate_suites.probes.files import read
 from gpu_validate_suites.probes.readings import GpuReadings
 
-GRANTED = b"!"  # the runner's answer to a claim, among its heartbeats
-
 
 class Turn:
     def __init__(self, gpus: Iterable[str]) -> None:

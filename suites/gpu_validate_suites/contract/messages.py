@@ -32,6 +32,7 @@ class Request(TypedDict):
     heartbeat: float | None  # give up after this many seconds of silence from the runner
     turn_timeout: float  # how long to wait for another of our runs to leave the GPUs
     own_container: bool  # the runner made it, so its memory limit holds no other job
+    last: bool  # no question will follow, so the agent need not wait for one
     pytest: PytestRequest | None
 
 

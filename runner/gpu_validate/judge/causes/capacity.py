@@ -181,7 +181,7 @@ def shm_too_small(seen: Situation) -> Iterator[Finding]:
     failures = joined(seen.failures("shm"), starved)
     if failures or (seen.target.hardware and size and size <= DEFAULT_SHM):
         fix = None
-        if seen.target.image or seen.target.build:
+        if seen.target.has_image:
             fix = "Raise the target's `docker: {shm-size: ...}`, or give it `docker: {ipc: host}`."
         elif not seen.machine.get("container"):
             fix = "sudo mount -o remount,size=50% /dev/shm"

@@ -161,7 +161,7 @@ def _place(seen: Situation) -> str:
 def _how_to_pass(seen: Situation, vendor: str) -> str:
     if _place(seen) == "job":
         return "Ask Slurm for GPUs: `--gpus-per-node N`, or `slurm: {gpus-per-node: N}`."
-    if seen.target.image or seen.target.build:
+    if seen.target.has_image:
         return f"Give the target `accelerator: {vendor}` and `docker: {{gpus: all}}`."
     return f"Start the container with `{FLAGS[vendor]}`."
 

@@ -47,7 +47,7 @@ def _denied(seen: Situation, vendor: str, pattern: str) -> Iterator[Finding]:
     if not denied or not failures or (down and down.refused):
         return
     groups = sorted({str(node["group"]) for node in denied.values()})
-    if seen.target.image or seen.target.build:
+    if seen.target.has_image:
         fix = f"Give the target `docker: {{group-add: [{', '.join(groups)}]}}`."
     elif seen.machine.get("container"):
         fix = f"Start the container with `{' '.join(f'--group-add {group}' for group in groups)}`."

@@ -170,7 +170,7 @@ def no_gpu(seen: Situation) -> Iterator[Finding]:
         fix = (
             f"Pass --accelerator {other} for this machine's GPU, or use another runner." if instead else None
         )
-        if not fix and seen.machine.get("container") and not (seen.target.image or seen.target.build):
+        if not fix and seen.machine.get("container") and not seen.target.has_image:
             # Some sandboxes hide the host's PCI bus, and with it every sign of a forgotten flag.
             fix = f"{no_gpu.remedy} If the host has a GPU, start this container with `{FLAGS[down.vendor]}`."
         which = f"{MAKERS[down.vendor]} GPU" if instead else "GPU"

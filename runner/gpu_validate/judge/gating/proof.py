@@ -47,7 +47,7 @@ def _computation(seen: Situation) -> Iterator[Gap]:
         return
     wanted = [gpu["name"] for gpu in seen.gpus] if seen.uses_hardware else ["cpu"]
     missing = [name for name in wanted if name not in computed]
-    needs_framework = target.frameworks is None and bool(target.image or target.build)
+    needs_framework = target.frameworks is None and target.has_image
     if coverage.lacks_framework(seen) and (needs_framework or missing or not wanted):
         beside = "" if seen.gpus else ", and no GPU was exercised"
         yield Gap(f"neither {' nor '.join(titles())} is installed{beside}")

@@ -152,13 +152,13 @@ def _another_place(target: Target, report: TargetReport) -> Iterator[str]:
         yield f"it is of the accelerator {report.accelerator}, not {target.accelerator}"
     if target.hardware and not report.hardware and target.accelerator != "cpu":
         yield "it was made with `hardware: false`"
-    if (target.image or target.build) and not report.image:
+    if target.has_image and not report.image:
         yield "it is of no image"
     elif target.image and report.image:
         pattern = ".*".join(map(re.escape, re.split(r"\$\{\{.*?\}\}", target.image)))
         if not re.fullmatch(pattern, report.image.name):
             yield f"it is of the image {report.image.name}, not {target.image}"
-    if target.slurm and not report.node:
+    if target.place.has_nodes and not report.node:
         yield "it is of no Slurm node"
 
 

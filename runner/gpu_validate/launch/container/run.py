@@ -121,7 +121,7 @@ class _Starts:
         transcript.out_of_memory = container.out_of_memory
         if not cutoff and listener.lacks(python, container.code):
             transcript.obstacle = interpreters.missing(order, listener.output)
-        elif not listener.finished.done() and cutoff != "stopped":
+        elif not listener.has_answered and cutoff != "stopped":
             try:
                 engine.confirm_alive()
             except ObstacleError as error:

@@ -28,7 +28,7 @@ def request(target: Target) -> PytestRequest | None:
         return None
     root = project.root(tests)
     return {
-        "root": None if _travels(target) else str(root),
+        "root": str(root) if target.place.shares_files else None,
         "paths": [path.relative_to(root).as_posix() for path in tests.paths],
         "args": list(tests.args),
         "scratch": None,
@@ -38,14 +38,14 @@ def request(target: Target) -> PytestRequest | None:
 def select(target: Target) -> Selection | None:
     """None if nothing has to be sent. Raises UsageError if the tests cannot be."""
     try:
-        return Selection(target.pytest) if target.pytest and _travels(target) else None
+        return Selection(target.pytest) if target.pytest and not target.place.shares_files else None
     except Unsendable as error:
         raise UsageError(f"{target.name}: {error}") from None
 
 
 def added_to(bundle: bytes, target: Target, selection: Selection | None) -> bytes:
     """Slurm's nodes get nothing: they share the files, and srun carries little."""
-    if not target.pytest or target.slurm:
+    if not target.pytest or (target.place.is_remote and target.place.shares_files):
         return bundle
     buffer = io.BytesIO(bundle)
     with zipfile.ZipFile(buffer, "a", strict_timestamps=False) as archive:
@@ -91,7 +91,3 @@ def _candidates(message: str, test_folder: Path, selection: Selection) -> Iterat
             # "fixture 'data' not found" is about no folder.
             if re.search(r"[./]", quoted or bare) or re.search(r"FileNotFoundError|Path\(", message):
                 yield from (os.path.normpath(folder / (quoted or bare)) for folder in (Path(), test_folder))
-
-
-def _travels(target: Target) -> bool:
-    return bool(target.image or target.build or target.launcher)

@@ -1,9 +1,9 @@
 """Take the output of `srun --label` apart into that of each node."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from gpu_validate.launch.conversation import Audience, reach
+from gpu_validate.launch.conversation import Agent, Audience, reach
 from gpu_validate.launch.listener import Listener, new_nonce
 from gpu_validate.launch.order import Order
 from gpu_validate.matrix import hostlist
@@ -15,6 +15,7 @@ MAX_LINE = 1 << 16
 
 _ANNOUNCEMENT = re.compile(rb"gpu-validate: node (\S+) of (\S+);")
 _LAUNCH_FAILED = re.compile(rb"Task launch for \S+ failed on node ([\w.-]+)")
+_LOST = re.compile(rb"error: (?:([\w.-]+): task \d+: |Node failure on ([\w.-]+))")
 _LABEL = re.compile(rb" *(\d{1,9}): ")
 
 
@@ -44,6 +45,7 @@ class Ranks(Audience):
         super().__init__(new_nonce())
         self.said = Tail()  # by srun itself
         self.unlaunched: list[str] = []  # the nodes that it could not start a task on
+        self._lost: set[str] = set()  # the nodes whose task it has seen end
         self._order = order
         self._ranks: dict[int, Rank] = {}
         self._output, self._errors = _Lines(), _Lines()
@@ -78,6 +80,13 @@ class Ranks(Audience):
         for rank, piece in self._sort(self._errors.feed(data)):
             rank.feed_errors(piece + b"\n")
 
+    def waiting(self) -> Sequence[Agent]:
+        ranks = {node: rank for node, rank in self.by_node.items() if node not in self._lost}
+        if not all(rank.has_answered for rank in ranks.values()):
+            return []
+        all_are_known = {*ranks, *self._lost, *self.unlaunched}.issuperset(self.allocation)
+        return [agent for rank in ranks.values() for agent in rank.waiting()] if all_are_known else []
+
     def _sort(self, lines: list[bytes]) -> Iterator[tuple[Rank, bytes]]:
         for line in lines:
             if label := _LABEL.match(line):
@@ -88,6 +97,7 @@ class Ranks(Audience):
             else:
                 self.said.feed(line + b"\n")
                 self.unlaunched += (node.decode() for node in _LAUNCH_FAILED.findall(line))
+                self._lost.update(b"".join(groups).decode() for groups in _LOST.findall(line))
                 if b"queued and waiting" in line:
                     self._order.stage("waiting in Slurm's queue")
 

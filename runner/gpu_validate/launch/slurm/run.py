@@ -105,7 +105,7 @@ class _Job:
             "\n".join([str(self._ranks.said), *(r.output for r in ranks)])
         ):
             return False
-        unfinished = [rank for rank in ranks if not rank.finished.done()]
+        unfinished = [rank for rank in ranks if not rank.has_answered]
         signalled = not cutoff and bool(unfinished) and all(rank.signalled for rank in unfinished)
         return signalled or len(unfinished) == len(ranks) > 1
 
@@ -160,7 +160,7 @@ class _Job:
         if _NO_PYTHON in output:
             transcript.obstacle = interpreters.missing(self._order, "")
         elif not (
-            rank.finished.done()
+            rank.has_answered
             or fate_of_all
             or transcript.out_of_memory
             or transcript.ended_by("interrupted", "python-too-old")
