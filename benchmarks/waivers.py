@@ -7,6 +7,7 @@ from datetime import date
 from gpu_validate.judge.verdict import Policy, judge_run
 from gpu_validate.launch.transcript import Transcript
 from gpu_validate.matrix.model import Target, Waiver
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import planned, result_of
 
 FAILURES, ROUNDS = 10_000, 5
@@ -19,7 +20,7 @@ WAIVERS = {
 
 def seconds(waivers: list[Waiver]) -> float:
     target = Target(name="it", accelerator="cpu", frameworks=[], suites=[], pytest=["tests"])
-    checks = [planned(f"pytest.tests/test_it.py::test[{number}]") for number in range(FAILURES)]
+    checks = [planned(CheckId.of_test(f"tests/test_it.py::test[{number}]")) for number in range(FAILURES)]
     failure = {"status": "failed", "kind": "exception", "message": "AssertionError: assert 0"}
     results = {check["id"]: result_of(check, **failure) for check in checks}
     transcript = Transcript("it", results=results, python="python3")

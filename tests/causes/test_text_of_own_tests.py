@@ -2,8 +2,9 @@
 
 import pytest
 
-from gpu_validate_suites.contract.messages import planned, result_of
+from gpu_validate_suites.contract.messages import result_of
 from tests.machine.running import Story, ids
+from tests.support.results import planned
 
 TEST = "pytest.tests/test_it.py::test_it[cuda:3]"
 ECC = "CUDA error: uncorrectable ECC error encountered"

@@ -23,11 +23,12 @@ from gpu_validate.report import html as page
 from gpu_validate.report import junit, markdown, record, terminal
 from gpu_validate_suites.agent import masking, secrets
 from gpu_validate_suites.agent.wire import Tail, shorten
-from gpu_validate_suites.contract.messages import planned, result_of
+from gpu_validate_suites.contract.messages import result_of
 from tests.own_tests.project import Project, own_checks
 from tests.support import cli
 from tests.support.leaks import everything, leaked
 from tests.support.properties import seeded
+from tests.support.results import planned
 
 TOKEN = "hf_Qw7ZkP2xVb9Lm4RtYc8NdJ3sGf6H"
 AWKWARD = "Zq8/Xw+3 K\"v'9é&Jm=5\\Tp%2Rb"

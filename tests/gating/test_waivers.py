@@ -2,11 +2,12 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from gpu_validate_suites.contract.messages import planned, result_of
+from gpu_validate_suites.contract.messages import result_of
 from tests.gating import worlds
 from tests.support import sim
 from tests.support.cli import run_matrix
 from tests.support.envs import Env
+from tests.support.results import planned
 
 TODAY = datetime.now(timezone.utc).date()
 

@@ -13,7 +13,8 @@ from gpu_validate.judge.verdict import Policy, judge_run
 from gpu_validate.launch.transcript import Obstacle, Transcript
 from gpu_validate.matrix.load import load
 from gpu_validate.report import record
-from gpu_validate_suites.contract.messages import planned, result_of
+from gpu_validate_suites.contract.messages import result_of
+from tests.support.results import planned
 
 TODAY = date(2027, 1, 1)
 

@@ -6,7 +6,8 @@ from datetime import date
 from gpu_validate.judge.verdict import Policy, judge_run
 from gpu_validate.launch.transcript import Transcript
 from gpu_validate.matrix.model import Target
-from gpu_validate_suites.contract.messages import planned, result_of
+from gpu_validate_suites.contract.messages import result_of
+from tests.support.results import planned
 
 BARE = ("--framework", "none")
 

@@ -9,11 +9,12 @@ from gpu_validate.launch.listener import Listener
 from gpu_validate.launch.order import Watcher
 from gpu_validate.report import html, terminal, words
 from gpu_validate.report.model import Cause
-from gpu_validate_suites.contract.messages import planned, result_of
+from gpu_validate_suites.contract.messages import result_of
 from tests.machine.running import Story
 from tests.report import samples
 from tests.support.cli import run
 from tests.support.envs import Env
+from tests.support.results import planned
 
 BARE = ("--accelerator", "cpu", "--framework", "none")
 

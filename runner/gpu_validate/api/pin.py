@@ -52,7 +52,7 @@ def _supports(found: TargetReport) -> dict[str, object] | None:
 def _expect(found: TargetReport) -> dict[str, object]:
     versions = found.versions
     names = _frameworks(found)
-    worked = {check.id.partition("[")[0] for check in found.checks if check.status == "passed"}
+    worked = {check.parts.name for check in found.checks if check.status == "passed"}
     names += [
         name for name in ("torchvision", "torchaudio") if f"compute.{name}" in worked and name in versions
     ]

@@ -67,11 +67,11 @@ def _checks(seen: Situation, causes: Sequence[Diagnosed]) -> list[Check]:
 
 def _blocker(check: Check, red: Sequence[Check]) -> str | None:
     """The cause of the failure that is closest to a check that never ran."""
-    label = check.id.partition("[")[2]
+    labels = check.parts.labels
     near = [
         each
         for each in red
-        if (each.backend == check.backend if check.backend else each.id.endswith(f"[{label}"))
+        if (each.backend == check.backend if check.backend else labels and each.parts.labels == labels)
     ]
     return max(near, key=lambda each: each.device == check.device).cause if near else None
 

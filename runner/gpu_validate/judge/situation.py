@@ -1,7 +1,7 @@
 """A target, what it declared and what was found in it: all that an inspection or a rule may look at."""
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
@@ -11,6 +11,7 @@ from gpu_validate.matrix.model import Target
 from gpu_validate_suites.backends.framework import FrameworkFacts, GpuFacts
 from gpu_validate_suites.backends.native.facts import NativeFacts
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+from gpu_validate_suites.contract.ids import OWN_TEST, CheckId, devices_among, node_of
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.probes.evidence import Evidence
 from gpu_validate_suites.probes.machine import MachineFacts
@@ -19,6 +20,13 @@ from gpu_validate_suites.probes.system import SystemFacts
 
 VENDORS = ("cuda", "rocm")
 VENDOR_NAMES = {"cuda": "CUDA", "rocm": "ROCm", None: "CPU"}
+_IMPORTS = (
+    "versions.import",
+    "versions.module",
+    "versions.companion",
+    "compute.torchvision",
+    "compute.torchaudio",
+)
 
 
 @dataclass(eq=False)
@@ -33,6 +41,9 @@ class Failure:
     detail: str = ""
     output: str = ""
     data: Mapping[str, Any] = field(default_factory=dict)
+    name: str = ""  # the parts of its id
+    labels: Sequence[str] = ()
+    suite: str = ""
 
     @classmethod
     def of(cls, result: Result) -> "Failure":
@@ -45,30 +56,29 @@ class Failure:
             result.get("detail", ""),
             result.get("output", ""),
             result.get("data", {}),
+            result["name"],
+            result["labels"],
+            result["suite"],
         )
 
     @property
     def is_own_test(self) -> bool:
-        return self.id.startswith("pytest.")
+        return self.name == OWN_TEST
 
     @property
     def subject(self) -> str:
         """What the check was about: `torch` for versions.import[torch]."""
-        if self.is_own_test:
-            return self.id.removeprefix("pytest.")
-        return re.split(r"[,\]]", self.id.partition("[")[2])[0]
+        return node_of(self.id) if self.is_own_test else "".join(self.labels[:1])
+
+    @cached_property
+    def gpus(self) -> list[str]:
+        """Those that took part, each once."""
+        named = devices_among([*self.labels, self.device or "", str(self.data.get("device"))])
+        return [device for device in dict.fromkeys(named) if device != "cpu"]
 
     @property
     def is_import(self) -> bool:
-        return self.id.startswith(
-            (
-                "versions.import[",
-                "versions.module[",
-                "versions.companion[",
-                "compute.torchvision",
-                "compute.torchaudio",
-            )
-        )
+        return self.name in _IMPORTS
 
     @cached_property
     def text(self) -> str:
@@ -102,9 +112,9 @@ class Situation:
     def failures(self, *kinds: str) -> list[Failure]:
         return [failure for failure in self.unexplained if not kinds or failure.kind in kinds]
 
-    def result(self, id: str) -> Result:
+    def result(self, id: CheckId | str) -> Result:
         """Empty for a check that gave none."""
-        return self.results.get(id) or cast(Result, {})
+        return self.results.get(str(id)) or cast(Result, {})
 
     def notes(self, kind: str) -> list[Failure]:
         """The checks that did not fail, and left something to warn of."""

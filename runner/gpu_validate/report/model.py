@@ -6,7 +6,10 @@ A stored report must open in every later release, so a new field needs a default
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal
+
+from gpu_validate_suites.contract.ids import CheckId
 
 Verdict = Literal["passed", "failed", "incomplete"]
 Status = Literal["passed", "failed", "error", "blocked", "skipped", "waived"]
@@ -39,6 +42,13 @@ class Check:
     detail: str = ""
     cause: str | None = None
     series: dict[str, list[tuple[float, float]]] | None = None
+
+    @property
+    def parts(self) -> CheckId:
+        return _stored(self.id)
+
+
+_stored = lru_cache(maxsize=4096)(CheckId.stored)  # every node of a fleet has the same ids
 
 
 @dataclass(slots=True)

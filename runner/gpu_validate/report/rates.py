@@ -1,13 +1,11 @@
 """The rates that checks measured, picked out for charts and comparisons."""
 
 import math
-import re
 from dataclasses import dataclass
 from functools import lru_cache
 
 from gpu_validate.report.model import Check, TargetReport
-
-_DEVICE = re.compile(r"cpu|[a-z]+:\d+")
+from gpu_validate_suites.contract.ids import CheckId, devices_among
 
 
 @dataclass(slots=True)
@@ -25,11 +23,9 @@ class Rate:
 @lru_cache(maxsize=4096)  # every node of a fleet has the same ids
 def split_id(check_id: str) -> tuple[str, tuple[str, ...]]:
     """`bandwidth.peer[native,cuda:0,cuda:1]` is `bandwidth.peer[native]` on two devices."""
-    name, _, rest = check_id.partition("[")
-    labels = rest.removesuffix("]").split(",") if rest else []
-    devices = tuple(label for label in labels if _DEVICE.fullmatch(label))
-    others = [label for label in labels if label not in devices]
-    return (f"{name}[{','.join(others)}]" if others else name), devices
+    id = CheckId.stored(check_id)
+    devices = devices_among(id.labels)
+    return str(CheckId(id.name, *(label for label in id.labels if label not in devices))), tuple(devices)
 
 
 def _finite(check: Check, name: str) -> float | None:

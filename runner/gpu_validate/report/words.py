@@ -18,6 +18,7 @@ from gpu_validate.report.model import (
 from gpu_validate.report.rates import rates
 from gpu_validate.report.text import one_line
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+from gpu_validate_suites.contract.ids import OWN_TEST
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION
 
 NO_GPU = "no GPU was exercised"
@@ -140,16 +141,16 @@ def exercised_sentence(*targets: TargetReport) -> str:
 
 
 def _without_devices(targets: Sequence[TargetReport]) -> str:
-    kinds = {"pytest.": "your own tests", "versions.import[": "imports", "versions.module[": "imports"}
-    ran = [check.id for target in targets for check in target.checks if check.status == "passed"]
-    found = dict.fromkeys(word for start, word in kinds.items() if any(id.startswith(start) for id in ran))
+    kinds = {OWN_TEST: "your own tests", "versions.import": "imports", "versions.module": "imports"}
+    ran = {check.parts.name for target in targets for check in target.checks if check.status == "passed"}
+    found = dict.fromkeys(word for name, word in kinds.items() if name in ran)
     return f"only {' and '.join(found)}" if found else ""
 
 
 def _limit_on_gpus(target: TargetReport) -> str | None:
     """A GPU that only our own kernels reached is good, and says nothing of the frameworks."""
     first = takewhile(lambda check: check.suite in ("versions", "devices"), target.checks)
-    proofs = [check for check in first if check.id.startswith(f"{FIRST_COMPUTATION}[")]
+    proofs = [check for check in first if check.parts.name == FIRST_COMPUTATION]
     on_gpus = {check.backend for check in proofs if check.status == "passed" and check.device != "cpu"}
     idle = [name for name in FRAMEWORKS if name in target.facts and name not in on_gpus]
     if on_gpus == {"native"}:

@@ -14,6 +14,7 @@ from typing import IO, Any, Callable, Iterator
 
 from gpu_validate_suites.agent import handover, lifetime, oom
 from gpu_validate_suites.agent.wire import Decoder, Tail
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Job, Planned, Request, Result, planned, result_of
 from gpu_validate_suites.probes.loaded import mapped_libraries
 
@@ -27,7 +28,7 @@ class WorkerProcess:
         nonce = os.urandom(8).hex()
         self.finished = False
         self.hung = False
-        self._attending = planned(f"versions.worker[{job['name']}]")  # answers for a death between checks
+        self._attending = planned(CheckId("versions.worker", job["name"]))  # for a death between checks
         self._check_timeout = request["check_timeout"]
         self._running: dict[str, tuple[Planned, float, float]] = {}  # with its start and its limit
         self._libraries: list[str] = []

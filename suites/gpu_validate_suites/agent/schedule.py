@@ -87,14 +87,14 @@ def _admits_one_process(facts: Facts) -> bool:
 
 def _works(backend: str, facts: Facts, failures: Sequence[Result]) -> bool:
     """Whether the back end loaded, and none of its devices hung at its first computation."""
-    hung = any(
-        failure["kind"] == "hang" and failure["id"].startswith(f"{FIRST_COMPUTATION}[{backend},")
-        for failure in failures
-    )
+    hung = any(failure["kind"] == "hang" for failure in _first_computations(backend, failures))
     devices = facts.get(backend, {}).get("devices")
     return (bool(devices) if backend == "native" else devices is not None) and not hung
 
 
 def _computes_on_gpus(backend: str, facts: Facts, failures: Sequence[Result]) -> bool:
-    failed = any(failure["id"].startswith(f"{FIRST_COMPUTATION}[{backend},") for failure in failures)
-    return bool(facts.get(backend, {}).get("devices")) and not failed
+    return bool(facts.get(backend, {}).get("devices")) and not _first_computations(backend, failures)
+
+
+def _first_computations(backend: str, results: Sequence[Result]) -> list[Result]:
+    return [each for each in results if (each["name"], each["backend"]) == (FIRST_COMPUTATION, backend)]

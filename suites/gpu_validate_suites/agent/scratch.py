@@ -6,11 +6,12 @@ import contextlib
 import os
 import re
 
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 
 PROJECT = "project"  # the tests that were sent, in the bundle and in the folder
 SPARE_PYTEST = "spare-pytest"  # in the bundle: zip files, each named after the oldest Python 3 that runs it
-SESSION = "pytest.session"  # the check for what goes wrong outside any test or file
+SESSION = CheckId.of_test("session")  # the check for what goes wrong outside any test or file
 
 IN_SETUP = "In the test's setup"  # how the detail begins of a test that failed before it was called
 EXPECTED_FAILURE = "expected to fail"  # how the message of an xfail begins

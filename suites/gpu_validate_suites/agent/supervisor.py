@@ -201,7 +201,7 @@ class Supervisor:
             for error in errors:
                 self._forward({"type": "result", "result": error})
             if job["task"] == "user_tests":  # only the test, or the file being collected, is given up
-                fatal = {error["id"] for error in errors} - settled - {scratch.SESSION}
+                fatal = {error["id"] for error in errors} - settled - {str(scratch.SESSION)}
                 settled |= fatal
                 if fatal and not (planned and settled >= planned.keys()):
                     continue
@@ -229,9 +229,9 @@ class Supervisor:
 def _is_hopeless(check: Planned, deaths: Sequence[Result]) -> bool:
     """Whether to leave a check out, since each further death costs an import or a whole deadline."""
     here = [death for death in deaths if death["device"] == check["device"]]
-    fatal_functions = {death["id"].partition("[")[0] for death in here}
+    fatal_functions = {death["name"] for death in here}
     return (
-        bool(fatal_functions & {check["id"].partition("[")[0], FIRST_COMPUTATION})
+        bool(fatal_functions & {check["name"], FIRST_COMPUTATION})
         or sum(death["kind"] == "hang" for death in here) >= MAX_HANGS_PER_DEVICE
         or len(here) >= MAX_CRASHES_PER_DEVICE
     )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Callable, Literal, Mapping, TypedDict, cast
 
+from gpu_validate_suites.contract.ids import CheckId
+
 Publish = Callable[[Mapping[str, object]], None]  # sends facts at once, so that they outlive a crash
 
 
@@ -42,14 +44,24 @@ class Metric(TypedDict):
 
 
 class Planned(TypedDict):
-    id: str
+    id: str  # the text of its `CheckId`, whose parts are the next two
+    name: str
+    labels: list[str]
     suite: str
     backend: str | None
     device: str | None
 
 
-def planned(id: str, backend: str | None = None, device: str | None = None) -> Planned:
-    return {"id": id, "suite": id.partition(".")[0], "backend": backend, "device": device}
+def planned(id: CheckId, backend: str | None = None, device: str | None = None) -> Planned:
+    suite = id.name.partition(".")[0]
+    return {
+        "id": str(id),
+        "name": id.name,
+        "labels": id.labels,
+        "suite": suite,
+        "backend": backend,
+        "device": device,
+    }
 
 
 class Result(Planned, total=False):

@@ -13,6 +13,7 @@ import pytest
 
 from gpu_validate_suites.agent.scratch import SESSION, head_output
 from gpu_validate_suites.agent.worker import Worker
+from gpu_validate_suites.contract.ids import CheckId, node_of
 from gpu_validate_suites.contract.messages import Planned, PytestRequest, planned, result_of
 from gpu_validate_suites.plugin import DEVICE_PARAMETER, explaining
 
@@ -82,10 +83,10 @@ class Reporter:
         head_output(check["id"])
         self._worker.attend(check)
 
-    def _id(self, node_id: str) -> str:
+    def _id(self, node_id: str) -> CheckId:
         # A parameter may be the path of a data file.
         name = node_id.replace(os.path.join(self._root, ""), "").replace(self._root, ".")
-        return SESSION if name in ("", ".") else f"pytest.{name}"
+        return SESSION if name in ("", ".") else CheckId.of_test(name)
 
     def pytest_addoption(self, parser: pytest.Parser) -> None:
         # Their own plug-ins may be off, and --strict-config refuses a setting that none has declared.
@@ -149,13 +150,12 @@ class Reporter:
         yield
         uses: collections.Counter[str] = collections.Counter()
         for item in items:
-            id = self._id(item.nodeid)
-            uses[id] += 1
+            node = node_of(str(self._id(item.nodeid)))
+            uses[node] += 1
+            id = CheckId.of_test(node if uses[node] == 1 else f"{node}#{uses[node]}")
             name = getattr(getattr(item, "callspec", None), "params", {}).get(DEVICE_PARAMETER)
             device = name if name and (name == "cpu" or ":" in name) else None
-            self._checks[item] = planned(
-                id if uses[id] == 1 else f"{id}#{uses[id]}", name and "torch", device
-            )
+            self._checks[item] = planned(id, name and "torch", device)
         items[:] = [item for item in items if self._checks[item]["id"] not in self._settled]
         self._unrun = {self._checks[item]["id"] for item in items}
         self._worker.plan(self._checks.values())

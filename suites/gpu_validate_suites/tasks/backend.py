@@ -15,6 +15,7 @@ from gpu_validate_suites.backends.base import Backend
 from gpu_validate_suites.checks.kit import registry
 from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.checks.kit.registry import Case
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Planned, Result, planned
 from gpu_validate_suites.contract.outcomes import GpuFull
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION
@@ -60,7 +61,7 @@ def run(worker: Worker) -> None:
         sys.path.append(nvml_binding)  # for the sensors; only now, or the framework would pick it up too
     if backend and devices:
         done = set(worker.job["skip"])
-        _run_cases(worker, backend, [case for case in cases if case.id not in done])
+        _run_cases(worker, backend, [case for case in cases if str(case.id) not in done])
         backend.close()
 
 
@@ -78,7 +79,7 @@ def _import_framework(worker: Worker, package: Package) -> FrameworkFacts | None
     # Frameworks need a temporary folder where we do not. The judge warns that the user's job has none.
     if not temporary_folder() and os.access("/dev/shm", os.W_OK):
         os.environ["TMPDIR"] = "/dev/shm"
-    result = worker.step(planned(f"versions.import[{package.name}]", package.name), load)
+    result = worker.step(planned(CheckId("versions.import", package.name), package.name), load)
     return build if result["status"] == "passed" else None
 
 
@@ -90,7 +91,7 @@ def _load(worker: Worker) -> Backend | None:
     def load() -> None:
         loaded.append(module_of(name).load(accelerator, functools.partial(worker.publish, name)))
 
-    worker.step(planned(f"devices.list[{name}]", name), load)
+    worker.step(planned(CheckId("devices.list", name), name), load)
     return loaded[0] if loaded else None
 
 
@@ -160,7 +161,7 @@ def _run_case(worker: Worker, backend: Backend, case: Case) -> Result:
     duration = worker.job["duration"] if case.check.sustained else 0.0
     meter = None
     if "meter" in function.__annotations__:
-        baseline = request["baseline_rates"].get(case.id)
+        baseline = request["baseline_rates"].get(check["id"])
         progress = functools.partial(worker.progress, check)
         meter = arguments["meter"] = Meter(duration, request["floors"], baseline, progress)
     return worker.step(check, functools.partial(function, *subjects, **arguments), meter, duration)

@@ -67,9 +67,10 @@ def _failed_imports(failures: Sequence[Result], installation: evidence.Installat
     """The module that each could not import, by the id of the check."""
     modules = {}
     for failure in failures:
-        match = re.fullmatch(r"versions\.(import|module)\[(.+)\]", failure["id"])
-        if match and failure.get("kind") in ("exception", "crash"):
-            name = packages.provider(match[2], installation.distributions) if match[1] == "import" else None
-            own = packages.modules_of(match[2], installation.distributions[name]) if name else []
-            modules[failure["id"]] = own[0] if own else match[2]
+        is_package = failure["name"] == "versions.import"
+        if (is_package or failure["name"] == "versions.module") and failure["kind"] in ("exception", "crash"):
+            (subject,) = failure["labels"]
+            name = packages.provider(subject, installation.distributions) if is_package else None
+            own = packages.modules_of(subject, installation.distributions[name]) if name else []
+            modules[failure["id"]] = own[0] if own else subject
     return modules

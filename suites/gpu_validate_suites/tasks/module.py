@@ -7,6 +7,7 @@ import sys
 from gpu_validate_suites.agent import working_folder
 from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.backends.verify import expect_subnormals
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import planned
 from gpu_validate_suites.probes.importing import has_code, import_module
 
@@ -23,4 +24,4 @@ def run(worker: Worker) -> None:
         import_module(name)
         expect_subnormals()
 
-    worker.step(planned(f"versions.module[{name}]"), load)
+    worker.step(planned(CheckId("versions.module", name)), load)

@@ -6,11 +6,12 @@ import sys
 from typing import Any, Mapping
 
 from gpu_validate_suites.agent.worker import Worker
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import planned
 from gpu_validate_suites.contract.outcomes import Skip
 from gpu_validate_suites.probes import amdgpu, kernel_log, nvml
 
-CHECKS = {"monitor": "devices.monitor", "monitor_after": "devices.monitor[after]"}
+CHECKS = {"monitor": CheckId("devices.monitor"), "monitor_after": CheckId("devices.monitor", "after")}
 
 
 def run(worker: Worker) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.backends.verify import expect_subnormals
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import planned
 from gpu_validate_suites.probes.importing import Package
 
@@ -19,4 +20,4 @@ def run(worker: Worker) -> None:
 
     worker.publish("required", {name: {"state": "broken" if package.present else "absent"}})
     if package.present:
-        worker.step(planned(f"versions.import[{name}]"), load)
+        worker.step(planned(CheckId("versions.import", name)), load)

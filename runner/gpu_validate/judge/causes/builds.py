@@ -114,9 +114,7 @@ def companion_mismatch(seen: Situation) -> Iterator[Finding]:
     def culprit(failure: Failure) -> str | None:
         if "companion" in failure.data or linking.lost(seen, failure):
             return failure.data.get("companion")
-        named = provider(failure.id.partition(".")[2].partition("[")[0], suspects) or provider(
-            failure.subject, suspects
-        )
+        named = provider(failure.name.partition(".")[2], suspects) or provider(failure.subject, suspects)
         name = seen.owner_of(failure, besides=["torch"]) or named
         if not name or name == "torch":
             return None

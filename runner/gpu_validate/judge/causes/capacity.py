@@ -122,7 +122,7 @@ def gpu_count(seen: Situation) -> Iterator[Finding]:
     counts = [
         each.get("message")
         for id, each in seen.results.items()
-        if id.startswith("devices.layers") and each.get("status") == "passed"
+        if each["name"] == "devices.layers" and each.get("status") == "passed"
     ]
     if below := [each for each in failures if not each.backend]:
         mask = "HIP_VISIBLE_DEVICES" if seen.accelerator == "rocm" else "CUDA_VISIBLE_DEVICES"
@@ -174,7 +174,7 @@ def shm_too_small(seen: Situation) -> Iterator[Finding]:
         if (each.search(*_NO_SHM) and (small or not each.is_own_test))
         or (
             small
-            and each.id.startswith("dataloader.")
+            and each.suite == "dataloader"
             and (each.kind != "exception" or each.search("worker|No space"))
         )
     ]

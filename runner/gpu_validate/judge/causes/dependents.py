@@ -1,6 +1,5 @@
 """Which failures follow from a fault of the machine, and so are its to explain."""
 
-import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -52,7 +51,7 @@ class Outage(NamedTuple):
 def outage(seen: Situation, vendor: str | None = None) -> Outage | None:
     """The outage that no rule has explained yet, if it is this vendor's."""
     for root in seen.unexplained:
-        if root.id == LISTING:
+        if root.id == str(LISTING):
             found = "rocm" if seen.native.get("vendor") == "amd" else "cuda"
         elif root.kind == "device-refused" and root.search(_ABOUT_GPUS):
             found = (
@@ -76,7 +75,7 @@ def behind_the_driver(seen: Situation) -> list[Failure]:
     return [
         each
         for each in seen.unexplained
-        if each.kind in kinds or gpus_of(each) or (each.kind != "library" and each.search(*_NEEDS_A_GPU))
+        if each.kind in kinds or each.gpus or (each.kind != "library" and each.search(*_NEEDS_A_GPU))
     ]
 
 
@@ -90,21 +89,16 @@ def behind(seen: Situation, devices: Collection[str], backend: str | None = None
     return [
         each
         for each in seen.unexplained
-        if (each.backend == backend if backend else not each.id.startswith(("health.", "devices.expect")))
+        if (each.backend == backend if backend else each.suite != "health" and each.name != "devices.expect")
         and takes_part(each, devices)
     ]
 
 
 def takes_part(failure: Failure, devices: Collection[str]) -> bool:
-    if named := gpus_of(failure):
+    if named := failure.gpus:
         return not set(named).isdisjoint(devices)
-    on_all = failure.device is None and failure.id.startswith(("scatter.", "collectives."))
+    on_all = failure.device is None and failure.suite in ("scatter", "collectives")
     return on_all or bool(failure.search(_NEEDS_A_GPU[0]))
-
-
-def gpus_of(failure: Failure) -> list[str]:
-    id = "" if failure.is_own_test else failure.id  # a test's parameters are any text
-    return re.findall(r"\b(?:cuda|rocm):\d+", f"{id} {failure.device} {failure.data.get('device')}")
 
 
 def joined(*groups: Iterable[Failure]) -> list[Failure]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from gpu_validate.judge.causes.dependents import gpus_of, outage, takes_part
+from gpu_validate.judge.causes.dependents import outage, takes_part
 from gpu_validate.judge.causes.pip import pip
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
@@ -19,9 +19,8 @@ _PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|\S*\d\S*|\bcpu\b""")  # dtypes, de
 
 def _side(failure: Failure) -> Side:
     """The bare driver tells a broken GPU from a broken wheel."""
-    if failure.backend == "native" or failure.id.startswith(
-        ("devices.expect", "devices.layers", "devices.monitor", "health.")
-    ):
+    of_the_machine = failure.name in ("devices.expect", "devices.layers", "devices.monitor")
+    if of_the_machine or failure.backend == "native" or failure.suite == "health":
         return "machine"
     # So does a product that was right when a burn-in began, and wrong later.
     return "machine" if "after" in failure.data else "image"
@@ -29,9 +28,7 @@ def _side(failure: Failure) -> Side:
 
 def _by_culprit(failures: list[Failure]) -> dict[str, list[Failure]]:
     """A GPU that fails on the bare driver accounts for all that fails on it. Otherwise the back end does."""
-    ordered = sorted(
-        failures, key=lambda failure: (failure.backend != "native", len(set(gpus_of(failure))) > 1)
-    )
+    ordered = sorted(failures, key=lambda failure: (failure.backend != "native", len(failure.gpus) > 1))
     bad_gpus: list[str] = []
     for failure in ordered:
         # A pair's failure is laid to its first GPU only if neither has failed by itself.
@@ -85,7 +82,7 @@ def test_failed(seen: Situation) -> Iterator[Finding]:
     """One of the target's own pytest tests failed, crashed or could not be collected, and no other cause
     explains it."""
     failures = [each for each in seen.failures() if each.is_own_test and each.kind != "nothing"]
-    if tests := [each for each in failures if each.id != SESSION]:
+    if tests := [each for each in failures if each.id != str(SESSION)]:
         lines = [f"{each.subject}: {headline(each)}" for each in tests[:TESTS_NAMED]]
         if len(tests) == 1:
             yield Finding(lines[0], tests, _preferred(seen, tests))
@@ -97,7 +94,7 @@ def test_failed(seen: Situation) -> Iterator[Finding]:
                 lines + more + _preferred(seen, tests),
                 separate=True,
             )
-    for failure in (each for each in failures if each.id == SESSION):
+    for failure in (each for each in failures if each.id == str(SESSION)):
         place = [line.strip() for line in failure.detail.splitlines() if line.startswith("  File ")]
         fix = "Fix the conftest.py, or meet what the plug-in or the option asks for. -v shows more."
         yield Finding(f"pytest failed outside any test: {headline(failure)}", [failure], place[-1:], fix)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gpu_validate.judge import layers
-from gpu_validate.judge.causes.dependents import behind, gpus_of, joined, outage
+from gpu_validate.judge.causes.dependents import behind, joined, outage
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate_suites.probes.kernel_log import FELL_OFF_THE_BUS, Event
@@ -194,17 +194,17 @@ def memory_error(seen: Situation) -> Iterator[Finding]:
 def peer_copy_corrupt(seen: Situation) -> Iterator[Finding]:
     """Copies to and from the host are right, and copies between GPUs are not."""
     wrong_alone = {
-        each.device for each in seen.failures() if each.backend == "native" and len(set(gpus_of(each))) == 1
+        each.device for each in seen.failures() if each.backend == "native" and len(each.gpus) == 1
     }
     pairs = [
         each
         for each in seen.failures("mismatch")
-        if len(set(gpus_of(each))) == 2 and wrong_alone.isdisjoint(gpus_of(each))
+        if len(each.gpus) == 2 and wrong_alone.isdisjoint(each.gpus)
     ]
     # Where the bare driver copies well, a framework's wrong copy is its own.
     if native := [each for each in pairs if each.backend == "native"]:
-        devices = sorted({name for each in native for name in gpus_of(each)})
-        common = [name for name in devices if all(name in gpus_of(each) for each in native)]
+        devices = sorted({name for each in native for name in each.gpus})
+        common = [name for name in devices if all(name in each.gpus for each in native)]
         where = (
             f"to or from {layers.label(seen, common[0])}"
             if len(common) == 1

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from gpu_validate.judge.causes.rule import Finding, Rule, cause
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.model import Side
+from gpu_validate_suites.contract.ids import node_of
 
 _SENT_FROM_OUTSIDE = ("SIGTERM", "SIGKILL", "SIGINT", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
@@ -222,7 +223,7 @@ def file_not_sent(seen: Situation) -> Iterator[Finding]:
     if unsent := seen.transcript.unsent:
         failures = [each for each in seen.failures() if each.id in unsent]
         names = list(dict.fromkeys(unsent.values()))
-        evidence = [f"{id.removeprefix('pytest.')} misses {name}" for id, name in unsent.items()]
+        evidence = [f"{node_of(id)} misses {name}" for id, name in unsent.items()]
         fix = (
             f"Add {', '.join(names[:10])} to the target's `pytest: {{paths: [...], data: [...]}}`. Code that "
             "the image should hold belongs in the image."

@@ -33,7 +33,7 @@ def native_unavailable(seen: Situation) -> Iterator[Finding]:
     if failures := seen.failures("native-unavailable", "compiler"):
         devices = [each.device for each in failures if each.device]
         failures = joined(failures, behind(seen, devices, "native"), seen.failures("unmeasured"))
-        suites = ", ".join(dict.fromkeys(each.id.partition(".")[0] for each in failures))
+        suites = ", ".join(dict.fromkeys(each.suite for each in failures))
         yield Finding(
             f"our own kernels cannot run here, which leaves {suites} unanswered",
             failures,

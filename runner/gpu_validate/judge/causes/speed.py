@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 
 from gpu_validate.judge import layers
-from gpu_validate.judge.causes.dependents import gpus_of, joined, unmet
+from gpu_validate.judge.causes.dependents import joined, unmet
 from gpu_validate.judge.causes.hardware import by_gpu
 from gpu_validate.judge.causes.rule import Finding, cause, grouped
 from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.probes.readings import LINK
 
 _OVER_THE_LINK = ("bandwidth.host_to_device", "bandwidth.device_to_host")
 
 
 def _slow_on(seen: Situation, device: str | None) -> list[Failure]:
-    return [each for each in seen.failures("too-slow") if device in gpus_of(each) or not gpus_of(each)]
+    return [each for each in seen.failures("too-slow") if device in each.gpus or not each.gpus]
 
 
 @cause(
@@ -63,7 +64,7 @@ def pcie_degraded(seen: Situation) -> Iterator[Finding]:
     """Under load, the PCIe link is slower or narrower than both its ends allow. A warning unless a rate is
     too low."""
     for device in (gpu["name"] for gpu in seen.gpus):
-        legs = [seen.result(f"{check}[native,{device}]").get("metrics", {}) for check in _OVER_THE_LINK]
+        legs = [seen.result(CheckId(check, "native", device)).get("metrics", {}) for check in _OVER_THE_LINK]
         gen, most_gen, width, most_width = (
             max((leg[key]["value"] for leg in legs if key in leg), default=0) for key in LINK
         )
@@ -74,7 +75,7 @@ def pcie_degraded(seen: Situation) -> Iterator[Finding]:
             slow = [
                 each
                 for each in _slow_on(seen, device)
-                if not any(word in each.id for word in ("device_memory", "stress"))
+                if each.name != "bandwidth.device_memory" and each.suite != "stress"
             ]
             summary = (
                 f"the PCIe link of {layers.label(seen, device)} runs at {' and '.join(faults)} under load"
@@ -93,10 +94,10 @@ def pcie_degraded(seen: Situation) -> Iterator[Finding]:
 def too_slow(seen: Situation) -> Iterator[Finding]:
     """A rate is below its floor or its baseline, on a second measurement too."""
     failures = seen.failures("too-slow")
-    named = [name for each in failures for name in dict.fromkeys(gpus_of(each))]
+    named = [name for each in failures for name in each.gpus]
     # Of a slow pair, blame the GPU that is slow most often.
     for device, own in grouped(
-        failures, lambda each: max(gpus_of(each), key=named.count, default="the GPUs together")
+        failures, lambda each: max(each.gpus, key=named.count, default="the GPUs together")
     ).items():
         summary = f"too slow on {layers.label(seen, device)}: {own[0].message}"
         yield Finding(summary, own, [each.message for each in own[1:4]], separate=True)

@@ -78,8 +78,8 @@ def driver_too_old(seen: Situation) -> Iterator[Finding]:
 
 
 def _on_gpus(seen: Situation, name: str) -> list[Failure]:
-    ids = (f"devices.reach[{name}]", f"devices.list[{name}]")
-    listing = [each for each in seen.failures() if each.id in ids]
+    own = (each for each in seen.failures() if each.backend == name)
+    listing = [each for each in own if each.name in ("devices.reach", "devices.list")]
     return joined(listing, behind(seen, [gpu["name"] for gpu in seen.gpus], name))
 
 

@@ -37,7 +37,9 @@ def tf_gpu_libraries_missing(seen: Situation) -> Iterator[Finding]:
         return
     names = [name for failure in failures for name in linking.not_found(failure)]
     absent = [each for each in linking.and_cuda(seen) if not installed_version(seen, each.name)]
-    follow = [each for each in own if each.kind == "unreached" or (absent and "libdevice" in each.id)]
+    follow = [
+        each for each in own if each.kind == "unreached" or (absent and each.name == "versions.libdevice")
+    ]
     version = seen.frameworks["tensorflow"]["version"]
     yield Finding(
         f"tensorflow {version} cannot load {', '.join(names) or 'its GPU libraries'}",

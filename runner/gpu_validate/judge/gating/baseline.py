@@ -9,6 +9,7 @@ from gpu_validate.judge.inspections.results import failed, passed
 from gpu_validate.report import words
 from gpu_validate.report.model import Check, Gpu, TargetReport
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 
 EMPTY = "has no passed check"
@@ -21,8 +22,8 @@ class Regression(NamedTuple):
     message: str
 
     @property
-    def id(self) -> str:
-        return f"baseline.{self.kind}[{self.subject}]"
+    def id(self) -> CheckId:
+        return CheckId(f"baseline.{self.kind}", self.subject)
 
 
 def weakness(old: TargetReport) -> str | None:
@@ -95,7 +96,7 @@ def inspect(old: TargetReport, new: TargetReport) -> Iterator[Result]:
         yield failed(each.id, "too-slow" if each.kind == "rate" else "regression", each.message)
     if not found and all(check.status in ("passed", "skipped") for check in new.checks) and not weakness(old):
         others = ", but the GPUs differ" if changed_gpus(old, new) else ""
-        yield passed("baseline.compared", f"no check of {old.name} was lost{others}")
+        yield passed(CheckId("baseline.compared"), f"no check of {old.name} was lost{others}")
 
 
 def _slowdown(old: TargetReport, before: Check, new: TargetReport, after: Check) -> str | None:

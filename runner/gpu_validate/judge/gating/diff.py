@@ -57,8 +57,8 @@ def _section(old: TargetReport | None, new: TargetReport) -> Section:
         )
     waived = {check.id for check in new.checks if check.status == "waived"}
     found = list(baseline.regressions(old, new))
-    lost = [each.message for each in found if each.id not in waived] or _new_trouble(old, new)
-    notes = [("waived", each.message) for each in found if each.id in waived]
+    lost = [each.message for each in found if str(each.id) not in waived] or _new_trouble(old, new)
+    notes = [("waived", each.message) for each in found if str(each.id) in waived]
     if new.verdict != "passed" and not lost:
         notes.append(("unchanged", "it did not pass before, either"))
     if weakness := baseline.weakness(old):
@@ -80,4 +80,4 @@ def _new_trouble(old: TargetReport, new: TargetReport) -> list[str]:
     if old.verdict == "passed":
         return [f"it passed, and is now {new.verdict}"]
     known = {check.id for check in words.broken(old)}
-    return [f"{check.id} is new, and fails" for check in words.broken(new) if check.id not in known]
+    return [f"{check.id} is new, and fails" for check in words.broken(new) if str(check.id) not in known]

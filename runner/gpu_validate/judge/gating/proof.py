@@ -11,14 +11,15 @@ from gpu_validate.judge.situation import Situation
 from gpu_validate.report.model import BROKEN
 from gpu_validate_suites.agent.scratch import IN_SETUP, SESSION
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS, titles
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Planned, Result
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
 
 _MOST_GPUS = 1024
 _JUDGED_ELSEWHERE = ("versions", "devices", "pytest")  # by the computation, and by the tests
-_LOWER_LAYERS = tuple(f"devices.layers[{layer}]" for layer in ("pci", "driver", "nvml", "kfd"))
-_STOPS_A_BACKEND = ("versions.import[", "devices.list[", f"{FIRST_COMPUTATION}[")
-_COULD_NOT_TELL = ("versions.worker[", "bandwidth.expect[", coverage.WITHHELD)
+_LOWER_LAYERS = tuple(CheckId("devices.layers", layer) for layer in ("pci", "driver", "nvml", "kfd"))
+_STOPS_A_BACKEND = ("versions.import", "devices.list", FIRST_COMPUTATION)
+_COULD_NOT_TELL = ("versions.worker", "bandwidth.expect", coverage.WITHHELD.name)
 
 
 class Gap(NamedTuple):
@@ -33,7 +34,7 @@ def gaps(seen: Situation) -> list[Gap]:
     return [gap for claim in claims for gap in claim(seen)]
 
 
-def _status(seen: Situation, id: str) -> str | None:
+def _status(seen: Situation, id: CheckId | str) -> str | None:
     return seen.result(id).get("status")
 
 
@@ -59,14 +60,14 @@ def _computation(seen: Situation) -> Iterator[Gap]:
 
 
 def _computes(seen: Situation, framework: str, device: str) -> bool:
-    return _status(seen, f"{FIRST_COMPUTATION}[{framework},{device}]") == "passed"
+    return _status(seen, CheckId(FIRST_COMPUTATION, framework, device)) == "passed"
 
 
 def _frameworks(seen: Situation) -> Iterator[Gap]:
     for name in seen.target.frameworks or ():
         listed = seen.frameworks[name].get("devices", ()) if name in seen.frameworks else ()
         devices = [gpu["name"] for gpu in listed] if seen.uses_hardware else ["cpu"]
-        if not devices or _status(seen, f"devices.layers[{name}]") in BROKEN:
+        if not devices or _status(seen, CheckId("devices.layers", name)) in BROKEN:
             yield Gap(f"{name} did not reach every {seen.accelerator} device")
         elif missing := [device for device in devices if not _computes(seen, name, device)]:
             yield Gap(f"{name} did not compute on {', '.join(missing)}")
@@ -91,28 +92,27 @@ def _results(seen: Situation) -> Iterator[Gap]:
         _function_on_device(each) for each in failures if each["status"] == "error" and each["backend"]
     }
     unlisted = FRAMEWORKS if seen.target.frameworks is None else ()
-    stopped = {each["backend"] for each in failures if each["id"].startswith(_STOPS_A_BACKEND)} & set(
-        unlisted
-    )
+    stopped = {each["backend"] for each in failures if each["name"] in _STOPS_A_BACKEND} & set(unlisted)
     for id, check in {**seen.transcript.running, **seen.transcript.planned, **seen.results}.items():
         if _status(seen, id):
             continue
-        import_failed = _status(seen, id.replace("versions.package[", "versions.import[")) in BROKEN
+        its_import = CheckId("versions.import", *check["labels"])
+        import_failed = check["name"] == "versions.package" and _status(seen, its_import) in BROKEN
         explained = import_failed or check["backend"] in stopped or _function_on_device(check) in crashed
         if check["suite"] == "pytest" or not explained:
             yield Gap(f"{id} gave no result", lost=True)
     for failure in failures:
-        if failure["id"].startswith(_COULD_NOT_TELL) or failure.get("kind") == "undetermined":
+        if failure["name"] in _COULD_NOT_TELL or failure.get("kind") == "undetermined":
             yield Gap(f"{failure['id']}: {failure.get('message')}")
 
 
 def _function_on_device(check: Planned) -> tuple[str | None, ...]:
-    return check["id"].partition("[")[0], check["backend"], check["device"]
+    return check["name"], check["backend"], check["device"]
 
 
 def _imports(seen: Situation) -> Iterator[Gap]:
     for name in seen.target.expect.imports:
-        if _status(seen, f"versions.module[{name}]") not in ("passed", *BROKEN):
+        if _status(seen, CheckId("versions.module", name)) not in ("passed", *BROKEN):
             yield Gap(f"{name} was not imported", lost=True)
 
 
@@ -149,7 +149,9 @@ def _is_ruled_out(seen: Situation, suite: str) -> bool:
 def _own_tests(seen: Situation) -> Iterator[Gap]:
     if not seen.target.pytest:
         return
-    results = [each for each in seen.results.values() if each["suite"] == "pytest" and each["id"] != SESSION]
+    results = [
+        each for each in seen.results.values() if each["suite"] == "pytest" and each["id"] != str(SESSION)
+    ]
     tests = [
         each for each in results if "::" in each["id"] and not each.get("detail", "").startswith(IN_SETUP)
     ]

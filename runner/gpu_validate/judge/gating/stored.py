@@ -16,6 +16,7 @@ from gpu_validate.matrix import hostlist
 from gpu_validate.matrix.model import Matrix, Pytest, Target, Waiver
 from gpu_validate.report.model import Check, Report, TargetReport, overall
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+from gpu_validate_suites.contract.ids import node_of
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.contract.requirements import Requirement
 
@@ -126,8 +127,8 @@ def _as_run(target: Target, report: TargetReport) -> Target:
     expect = target.expect
     shown = {
         "gpu_name": None,
-        "packages": (*expect.packages, *map(Requirement, _subjects(report, "versions.package["))),
-        "imports": (*expect.imports, *_subjects(report, "versions.module[")),
+        "packages": (*expect.packages, *map(Requirement, _subjects(report, "versions.package"))),
+        "imports": (*expect.imports, *_subjects(report, "versions.module")),
     }
     undecided = {
         key: value for key, value in shown.items() if f"expect.{key.replace('_', '-')}" in target.undecided
@@ -135,8 +136,8 @@ def _as_run(target: Target, report: TargetReport) -> Target:
     return target.model_copy(update=update | {"expect": expect.model_copy(update=undecided)})
 
 
-def _subjects(report: TargetReport, start: str) -> list[str]:
-    return [check.id[len(start) : -1] for check in report.checks if check.id.startswith(start)]
+def _subjects(report: TargetReport, name: str) -> list[str]:
+    return [label for check in report.checks if check.parts.name == name for label in check.parts.labels]
 
 
 def _unshown(target: Target, report: TargetReport) -> list[str]:
@@ -166,7 +167,7 @@ def _other_checks(target: Target, report: TargetReport) -> Iterator[str]:
     """What the run enforced by itself, and would not have under other keys."""
     passed = [check for check in report.checks if check.status == "passed"]
     for name, floor in target.expect.bandwidth if target.hardware else ():
-        checks = [check for check in report.checks if check.id.startswith(coverage.MEASURED_BY[name])]
+        checks = [check for check in report.checks if check.parts.name == coverage.MEASURED_BY[name]]
         rates = [
             each.value for c in checks for key in ("rate", "bus_bandwidth") if (each := c.metrics.get(key))
         ]
@@ -191,7 +192,7 @@ def _untested(tests: Pytest, report: TargetReport) -> list[Path]:
             if not any(_ends_with(folder, each) for folder in (path, *path.parents) for each in listed)
         ]
     # The first release listed no paths, and its arguments may have deselected all of one.
-    ids = (check.id.removeprefix("pytest.") for check in report.checks if check.suite == "pytest")
+    ids = (node_of(check.id) for check in report.checks if check.suite == "pytest")
     files = {PurePosixPath(id.partition("::")[0]) for id in ids}
     places = {str(place) for file in files for place in (file, *file.parents)} - {"."}
     paths = (path for path in written if not tests.args and path != tests.folder)
@@ -212,7 +213,7 @@ def _unmet(target: Target, report: TargetReport) -> Iterator[str]:
     for inspection in (packages, expectations, builds, support):
         for result in inspection.inspect(seen):
             # An extra is judged by facts that no report keeps.
-            if result["id"].startswith(packages.EXTRA) and result["id"] in results:
+            if result["name"] == packages.EXTRA and result["id"] in results:
                 continue
             seen.results[result["id"]] = result
             if result.get("status") == "failed" and result["id"] not in waived:
@@ -222,6 +223,7 @@ def _unmet(target: Target, report: TargetReport) -> Iterator[str]:
 
 def _as_result(check: Check) -> Result:
     result = {key: getattr(check, key) for key in ("id", "suite", "backend", "device", "message", "detail")}
+    result |= {"name": check.parts.name, "labels": check.parts.labels}
     if check.status == "waived" and not _was_blocked(check):
         result["status"] = "error"  # which it may have been, and which accounts for what it blocked
     elif check.status != "waived":

@@ -8,6 +8,7 @@ from gpu_validate.judge.layers import count
 from gpu_validate.judge.masks import masks
 from gpu_validate.judge.situation import VENDORS, Situation
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.probes import pci
 
@@ -17,7 +18,7 @@ def inspect(seen: Situation) -> Iterator[Result]:
         return
     error = seen.monitor.get("error")
     if error and error["code"] in (layers.NVML_GPU_LOST, layers.NVML_MISMATCH):
-        yield failed("devices.monitor", "monitor", "{call} returned {name} ({code})".format(**error))
+        yield failed(CheckId("devices.monitor"), "monitor", "{call} returned {name} ({code})".format(**error))
     if not seen.gpus or not seen.machine:
         return
     yield _bus(seen)
@@ -31,7 +32,7 @@ def inspect(seen: Situation) -> Iterator[Result]:
 
 
 def _bus(seen: Situation) -> Result:
-    id, gpus = "devices.layers[pci]", layers.on_the_bus(seen, seen.accelerator)
+    id, gpus = CheckId("devices.layers", "pci"), layers.on_the_bus(seen, seen.accelerator)
     if not gpus:
         return skipped(id, "the PCI bus shows no GPU here, as under WSL, on Tegra or in a sandbox")
     message = f"{count(len(gpus))} on the PCI bus"
@@ -60,7 +61,9 @@ def _partitions(seen: Situation) -> int:
 def _nvidia_module(seen: Situation) -> Result:
     gpus = layers.in_nvidia_module(seen)
     if not gpus:
-        return skipped("devices.layers[driver]", "/proc/driver/nvidia lists no GPU that was granted")
+        return skipped(
+            CheckId("devices.layers", "driver"), "/proc/driver/nvidia lists no GPU that was granted"
+        )
     listed, in_nvml = [gpu["pci"] for gpu in gpus], layers.in_nvml(seen)
     if not in_nvml:
         return _against_usable(seen, "driver", "the kernel module", listed)
@@ -68,12 +71,12 @@ def _nvidia_module(seen: Situation) -> Result:
     if len(in_nvml) < len(gpus) and not masks(seen, None):
         absent = ", ".join(sorted(set(listed) - {gpu.get("pci") for gpu in in_nvml}))
         message += f", and NVML {len(in_nvml)}: {absent} did not start"
-        return failed("devices.layers[driver]", "gpu-count", message, layer="driver")
-    return passed("devices.layers[driver]", message)
+        return failed(CheckId("devices.layers", "driver"), "gpu-count", message, layer="driver")
+    return passed(CheckId("devices.layers", "driver"), message)
 
 
 def _nvml(seen: Situation) -> Result:
-    id, gpus = "devices.layers[nvml]", layers.in_nvml(seen)
+    id, gpus = CheckId("devices.layers", "nvml"), layers.in_nvml(seen)
     if "gpus" not in seen.monitor or seen.machine.get("tegra"):
         return skipped(id, "NVML does not list this machine's GPUs")
     usable = len(seen.gpus) - _partitions(seen)
@@ -87,7 +90,7 @@ def _nvml(seen: Situation) -> Result:
 def _kfd(seen: Situation) -> Result:
     gpus = layers.in_kfd(seen)
     if not gpus:
-        return skipped("devices.layers[kfd]", "the KFD topology lists no GPU that was granted")
+        return skipped(CheckId("devices.layers", "kfd"), "the KFD topology lists no GPU that was granted")
     usable = layers.addresses(seen).values()
     # HIP passes over integrated graphics that it does not support.
     listed = [gpu["pci"] for gpu in gpus if not gpu["integrated"] or gpu["pci"] in usable]
@@ -95,7 +98,7 @@ def _kfd(seen: Situation) -> Result:
 
 
 def _against_usable(seen: Situation, layer: str, name: str, listed: Sequence[str]) -> Result:
-    id, message = f"devices.layers[{layer}]", f"{name} lists {count(len(listed))}"
+    id, message = CheckId("devices.layers", layer), f"{name} lists {count(len(listed))}"
     applied = masks(seen, len(listed))
     if applied:
         message += f", of which {applied[-1].variable} leaves {applied[-1].shown}"
@@ -110,7 +113,7 @@ def _against_usable(seen: Situation, layer: str, name: str, listed: Sequence[str
 
 
 def _framework(seen: Situation, name: str) -> Result:
-    id, native = f"devices.layers[{name}]", seen.native["devices"]
+    id, native = CheckId("devices.layers", name), seen.native["devices"]
     found, fewest = len(seen.frameworks[name]["devices"]), len(native)
     if smallest := FRAMEWORKS[name].least_multiprocessors:
         sizes = [gpu.get("multiprocessors", 0) for gpu in native]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpu_validate.judge.inspections.results import failed, passed, skipped, unanswered
 from gpu_validate.judge.situation import VENDOR_NAMES, Situation
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 
 
@@ -27,7 +28,7 @@ def may_stay_on_cpu(seen: Situation, name: str) -> bool:
 
 
 def _build(seen: Situation, name: str) -> Result:
-    id, facts = f"versions.build[{name}]", seen.frameworks[name]
+    id, facts = CheckId("versions.build", name), seen.frameworks[name]
     description = f"{name} {facts['version']} is a {VENDOR_NAMES[facts['vendor']]} build"
     if name in seen.gpu_builds:
         return passed(id, description, backend=name)
@@ -37,7 +38,7 @@ def _build(seen: Situation, name: str) -> Result:
 
 
 def _reach(seen: Situation, name: str) -> Result:
-    id, facts = f"devices.reach[{name}]", seen.frameworks[name]
+    id, facts = CheckId("devices.reach", name), seen.frameworks[name]
     if "devices" not in facts:
         return unanswered(id, backend=name)
     if facts["devices"]:

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from gpu_validate.judge.inspections.results import failed, passed, skipped
 from gpu_validate.judge.situation import Situation
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS, titles
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
 from gpu_validate_suites.probes import machine
 
-WITHHELD = "devices.auto"
+WITHHELD = CheckId("devices.auto")
 MEASURED_BY = {  # each floor of `expect.bandwidth`
     "memory": "bandwidth.device_memory",
-    "host": "bandwidth.host",
+    "host": "bandwidth.host_to_device",
     "peer": "bandwidth.peer",
     "collective": "collectives.all_reduce",
 }
@@ -20,13 +21,15 @@ MEASURED_BY = {  # each floor of `expect.bandwidth`
 
 def inspect(seen: Situation) -> Iterator[Result]:
     if system := seen.system:
-        yield passed("versions.system", f"{system['os']}, {system['arch']}, Python {system['python']}")
+        yield passed(
+            CheckId("versions.system"), f"{system['os']}, {system['arch']}, Python {system['python']}"
+        )
     if seen.transcript.obstacle:
         return
     touched = {check["suite"] for check in [*seen.results.values(), *seen.transcript.planned.values()]}
     for suite in seen.target.selected_suites:
         if suite not in {"versions", *touched}:
-            yield skipped(f"{suite}.all", _why_nothing_ran(seen, suite))
+            yield skipped(CheckId(f"{suite}.all"), _why_nothing_ran(seen, suite))
     yield from _floors(seen)
     if seen.auto_chose_cpu and seen.machine and (vendor := machine.shown_by_kernel(seen.machine)):
         yield failed(WITHHELD, "withheld", "the machine has a GPU, and none was granted", vendor=vendor)
@@ -34,7 +37,7 @@ def inspect(seen: Situation) -> Iterator[Result]:
 
 def exercised(seen: Situation) -> list[str]:
     """The devices on which a computation was verified."""
-    proofs = (result for id, result in seen.results.items() if id.startswith(f"{FIRST_COMPUTATION}["))
+    proofs = (result for result in seen.results.values() if result["name"] == FIRST_COMPUTATION)
     names = {result["device"] or "" for result in proofs if result.get("status") == "passed"}
     return sorted(names, key=lambda name: (name != "cpu", len(name), name))
 
@@ -55,13 +58,13 @@ def _floors(seen: Situation) -> Iterator[Result]:
     """A rate that is expected and was never measured is not met."""
     for name, floor in seen.target.expect.bandwidth:
         if floor and not seen.target.hardware:
-            yield skipped(f"bandwidth.expect[{name}]", "hardware: false leaves the machine out")
+            yield skipped(CheckId("bandwidth.expect", name), "hardware: false leaves the machine out")
         elif floor:
             planned = {**seen.transcript.planned, **seen.results}
-            checks = [seen.result(id) for id in planned if id.startswith(MEASURED_BY[name])]
+            checks = [seen.result(id) for id, each in planned.items() if each["name"] == MEASURED_BY[name]]
             # One that failed or was blocked has a cause of its own.
             gave_way = any(result.get("status") not in ("passed", "skipped") for result in checks)
             if not gave_way and not any("floor" in result.get("metrics", {}) for result in checks):
                 yield failed(
-                    f"bandwidth.expect[{name}]", "unmeasured", f"no {name} rate could be measured here"
+                    CheckId("bandwidth.expect", name), "unmeasured", f"no {name} rate could be measured here"
                 )

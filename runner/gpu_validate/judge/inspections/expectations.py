@@ -6,6 +6,7 @@ from gpu_validate.judge.inspections.results import failed, passed, skipped, unan
 from gpu_validate.judge.situation import Situation
 from gpu_validate.matrix.expectations import Versions
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 
 _LIBRARIES = {"cuda": "CUDA", "cudnn": "cuDNN", "nccl": "NCCL", "rocm": "ROCm"}
@@ -15,7 +16,9 @@ _ABOUT_THE_MACHINE = ("gpus", "gpu_name", "gpu_memory", "driver", "shm")
 def inspect(seen: Situation) -> Iterator[Result]:
     expect = seen.target.expect
     if expect.python:
-        yield _version("versions.expect[python]", "Python", seen.system.get("python"), expect.python)
+        yield _version(
+            CheckId("versions.expect", "python"), "Python", seen.system.get("python"), expect.python
+        )
     for key in _LIBRARIES:
         if wanted := getattr(expect, key):
             yield from _library(seen, key, wanted)
@@ -27,11 +30,11 @@ def inspect(seen: Situation) -> Iterator[Result]:
                 yield skipped(_id(key), "hardware: false leaves the machine out")
 
 
-def _id(key: str) -> str:
-    return f"devices.expect[{key.replace('_', '-')}]"
+def _id(key: str) -> CheckId:
+    return CheckId("devices.expect", key.replace("_", "-"))
 
 
-def _version(id: str, what: str, actual: str | None, wanted: Versions, kind: str = "version") -> Result:
+def _version(id: CheckId, what: str, actual: str | None, wanted: Versions, kind: str = "version") -> Result:
     if wanted.met_by(actual):
         return passed(id, actual or "")
     return failed(id, kind, f"{what} is {actual or 'not to be determined'}, and {wanted} is expected")
@@ -42,13 +45,13 @@ def _library(seen: Situation, key: str, wanted: Versions) -> Iterator[Result]:
     for framework, facts in seen.gpu_builds.items():
         actual = facts.get(key)
         yield _version(
-            f"versions.expect[{key},{framework}]", f"{framework}'s {name}", str(actual or ""), wanted
+            CheckId("versions.expect", key, framework), f"{framework}'s {name}", str(actual or ""), wanted
         )
     if not seen.gpu_builds and any(seen.state_of(framework) == "broken" for framework in FRAMEWORKS):
-        yield unanswered(f"versions.expect[{key}]")
+        yield unanswered(CheckId("versions.expect", key))
     elif not seen.gpu_builds:
         message = f"no framework is a GPU build, and {name} {wanted} is expected"
-        yield failed(f"versions.expect[{key}]", "no-gpu-build", message)
+        yield failed(CheckId("versions.expect", key), "no-gpu-build", message)
 
 
 def _machine(seen: Situation) -> Iterator[Result]:

@@ -7,6 +7,7 @@ from gpu_validate.judge import layers
 from gpu_validate.judge.inspections.results import failed, noted, passed, skipped, unanswered
 from gpu_validate.judge.layers import count
 from gpu_validate.judge.situation import Situation
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.probes.readings import POWER_BRAKE, THERMAL_SLOWDOWN
 
@@ -160,10 +161,10 @@ def inspect(seen: Situation) -> Iterator[Result]:
     for device in (gpu["name"] for gpu in seen.gpus):
         before, after = _before(seen, device), _after(seen, device)
         for check in _CHECKS:
-            first = _result(seen, check, device, before, "")
+            first = _result(seen, check, device, before)
             yield first
             if seen.monitor_after and check is not _processes:  # one of our own may still be ending
-                second = _result(seen, check, device, after, ",after")
+                second = _result(seen, check, device, after, "after")
                 # Without a burn, a failure led to the second reading, which only matters if it tells why.
                 if "stress" in suites or (
                     second.get("status") == "failed" and second.get("kind") != first.get("kind")
@@ -204,9 +205,9 @@ def _log(seen: Situation, monitor: Mapping[str, Any], device: str) -> Readings:
 
 
 def _result(
-    seen: Situation, check: Callable[[Readings], State], device: str, gpu: Readings, when: str
+    seen: Situation, check: Callable[[Readings], State], device: str, gpu: Readings, *when: str
 ) -> Result:
-    id, needed = f"health.{check.__name__.lstrip('_')}[{device}{when}]", _CHECKS[check]
+    id, needed = CheckId(f"health.{check.__name__.lstrip('_')}", device, *when), _CHECKS[check]
     if needed in gpu:
         message, kind, weight = check(gpu)
         if not kind:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from gpu_validate.judge.inspections.results import failed, skipped
 from gpu_validate.judge.situation import Situation
 from gpu_validate.report.model import BROKEN
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
 
-LISTING = "devices.list[native]"
+LISTING = CheckId("devices.list", "native")
 # The driver's PTX compiler is absent, switched off, or older than our PTX.
 _NO_JIT = (221, 222, 223)
 
@@ -16,28 +17,28 @@ _NO_JIT = (221, 222, 223)
 def inspect(seen: Situation) -> Iterator[Result]:
     results = {id: result for id, result in seen.results.items() if result["backend"] == "native"}
     if seen.native.get("devices") == []:
-        results[LISTING] = failed(
-            LISTING, "no-device", "the driver started, and lists no device", backend="native"
-        )
-        yield results[LISTING]
+        none = failed(LISTING, "no-device", "the driver started, and lists no device", backend="native")
+        results[none["id"]] = none
+        yield none
     failures = [result for result in results.values() if result.get("status") in BROKEN]
     if not failures or not all(map(_cannot_start, failures)) or not _a_framework_computes(seen):
         return
     reason = f"the native back end cannot run here: {failures[0]['message'].partition(chr(10))[0]}"
     for id, check in {**seen.transcript.planned, **results}.items():
         if check["backend"] == "native" and seen.result(id).get("status") != "passed":
+            same = CheckId(check["name"], *check["labels"])
             yield {
-                **skipped(id, reason, backend="native", device=check["device"]),
+                **skipped(same, reason, backend="native", device=check["device"]),
                 "kind": "native-unavailable",
             }
     for suite in seen.target.selected_suites:
         if SUITES[suite].needs == "kernels":
-            yield failed(f"{suite}.all", "native-unavailable", reason, backend="native")
+            yield failed(CheckId(f"{suite}.all"), "native-unavailable", reason, backend="native")
 
 
 def _cannot_start(failure: Result) -> bool:
     kind = failure.get("kind")
-    if failure["id"] == LISTING:
+    if failure["name"] == LISTING.name:
         return kind in ("library", "driver", "no-device")
     in_the_compiler = kind == "crash" and "native/hiprtc.py" in failure.get("detail", "")
     return kind == "compiler" or in_the_compiler or failure.get("data", {}).get("code") in _NO_JIT
@@ -45,7 +46,7 @@ def _cannot_start(failure: Result) -> bool:
 
 def _a_framework_computes(seen: Situation) -> bool:
     def computes(name: str, device: str) -> bool:
-        return seen.result(f"{FIRST_COMPUTATION}[{name},{device}]").get("status") == "passed"
+        return seen.result(CheckId(FIRST_COMPUTATION, name, device)).get("status") == "passed"
 
     return bool(seen.gpus) and all(
         any(computes(name, gpu["name"]) for name in seen.frameworks) for gpu in seen.gpus

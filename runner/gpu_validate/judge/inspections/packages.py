@@ -9,11 +9,12 @@ from gpu_validate.judge.causes.pip import public
 from gpu_validate.judge.inspections.results import failed, passed, unanswered
 from gpu_validate.judge.situation import Situation
 from gpu_validate.report import words
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.contract.requirements import Requirement, canonical, version_matches
 from gpu_validate_suites.probes.packages import Declared, provider
 
-EXTRA = "versions.extra["
+EXTRA = "versions.extra"
 
 
 def inspect(seen: Situation) -> Iterator[Result]:
@@ -21,7 +22,7 @@ def inspect(seen: Situation) -> Iterator[Result]:
     for requirement in [*map(Requirement, seen.target.frameworks or ()), *seen.target.expect.packages]:
         wanted[canonical(requirement.name)].append(requirement)
     for name, requirements in wanted.items():
-        id, state = f"versions.package[{name}]", seen.state_of(name)
+        id, state = CheckId("versions.package", name), seen.state_of(name)
         if state == "absent":
             yield failed(id, "absent", f"{name} is not installed", requirement=_for_pip(requirements[-1]))
         elif state != "imported":
@@ -39,7 +40,7 @@ def inspect(seen: Situation) -> Iterator[Result]:
 
 
 def _extra(seen: Situation, name: str, extra: str) -> Result:
-    id, known = f"{EXTRA}{name},{extra}]", cast(Mapping[str, Declared], seen.facts.get("extras"))
+    id, known = CheckId(EXTRA, name, extra), cast(Mapping[str, Declared], seen.facts.get("extras"))
     if known is None:
         return unanswered(id)
     owner = provider(name, known)

@@ -8,6 +8,7 @@ from gpu_validate.judge.inspections.results import failed, passed, skipped, unan
 from gpu_validate.judge.situation import VENDOR_NAMES, Situation
 from gpu_validate_suites.backends.framework import FrameworkFacts
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 
 _PARTS = ("torchvision", "torchaudio", "rocblas")
@@ -21,10 +22,10 @@ def inspect(seen: Situation) -> Iterator[Result]:
             yield _driver(name, facts, supports.driver, supports.archs)
     if not seen.gpu_builds and (supports.archs or supports.driver):
         if any(seen.state_of(name) == "broken" for name in FRAMEWORKS):
-            yield unanswered("versions.supports")
+            yield unanswered(CheckId("versions.supports"))
         else:
             message = "no framework is a build for the GPUs that `supports` names"
-            yield failed("versions.supports", "no-gpu-build", message)
+            yield failed(CheckId("versions.supports"), "no-gpu-build", message)
 
 
 def code_by_part(name: str, facts: FrameworkFacts) -> dict[str, list[str]]:
@@ -34,7 +35,7 @@ def code_by_part(name: str, facts: FrameworkFacts) -> dict[str, list[str]]:
 
 
 def _arch(name: str, facts: FrameworkFacts, arch: str) -> Result:
-    id, build = f"versions.supports[{name},{arch}]", f"{name} {facts['version']}"
+    id, build = CheckId("versions.supports", name, arch), f"{name} {facts['version']}"
     if arch.startswith("gfx") != (facts["vendor"] == "rocm"):
         message = f"{build} is a {VENDOR_NAMES[facts['vendor']]} build, and `supports` names {arch}"
         return failed(id, "foreign-arch", message, backend=name)
@@ -50,7 +51,11 @@ def _arch(name: str, facts: FrameworkFacts, arch: str) -> Result:
 
 
 def _driver(name: str, facts: FrameworkFacts, driver: str, gpus: tuple[str, ...]) -> Result:
-    id, build, cuda = f"versions.supports[{name},driver]", f"{name} {facts['version']}", facts.get("cuda")
+    id, build, cuda = (
+        CheckId("versions.supports", name, "driver"),
+        f"{name} {facts['version']}",
+        facts.get("cuda"),
+    )
     if facts["vendor"] != "cuda":
         return skipped(id, "`supports.driver` is about NVIDIA's driver", backend=name)
     floor, reason = gpu_code.driver_floor(cuda or ""), f"{build} is built for CUDA {cuda}"

@@ -15,6 +15,7 @@ from gpu_validate.launch.own_tests import project, spare
 from gpu_validate.launch.own_tests.selection import Selection, Unsendable
 from gpu_validate.matrix.model import Target
 from gpu_validate_suites.agent.scratch import PROJECT, SPARE_PYTEST
+from gpu_validate_suites.contract.ids import node_of
 from gpu_validate_suites.contract.messages import PytestRequest, Result
 
 _MISSING = re.compile(
@@ -72,7 +73,7 @@ def missed(selection: Selection, results: Mapping[str, Result]) -> dict[str, str
     found: dict[str, str] = {}
     for id, result in results.items():
         if result["suite"] == "pytest" and result.get("status") != "passed":
-            test_folder = Path(id.removeprefix("pytest.").partition("::")[0]).parent
+            test_folder = Path(node_of(id).partition("::")[0]).parent
             for name in _candidates(result.get("message", ""), test_folder, selection):
                 inside = not os.path.isabs(name) and not name.startswith("..") and name != "."
                 if inside and name not in selection.files and os.path.exists(selection.root / name):

@@ -7,6 +7,7 @@ import itertools
 from typing import Any, Callable, Iterable, Iterator, Literal, NamedTuple, Sequence, TypeVar
 
 from gpu_validate_suites.contract.frameworks import Capability, backends_with
+from gpu_validate_suites.contract.ids import CheckId
 
 Function = TypeVar("Function", bound=Callable[..., None])
 Scope = Literal["device", "gpu", "pair", "backend"]
@@ -37,9 +38,8 @@ class Case(NamedTuple):
     arguments: dict[str, object]
 
     @property
-    def id(self) -> str:
-        labels = [self.backend, *self.devices, *map(str, self.arguments.values())]
-        return f"{self.check.name}[{','.join(labels)}]"
+    def id(self) -> CheckId:
+        return CheckId(self.check.name, self.backend, *self.devices, *self.arguments.values())
 
 
 _CHECKS: list[Check] = []
