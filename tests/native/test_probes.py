@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from gpu_validate_suites.contract.facts.monitor import LINK
 from gpu_validate_suites.probes import amdgpu, nvml, pcie
-from gpu_validate_suites.probes.readings import LINK
 from tests.sim import sysfs
 from tests.support.sim import MIB, Gpu, Machine
 

@@ -1,15 +1,14 @@
 """What each layer under the compute driver shows, and which of those GPUs are the target's to answer for."""
 
 from gpu_validate.judge.situation import Situation
+from gpu_validate_suites.contract.facts.machine import KfdGpu, ModuleGpu, PciGpu
+from gpu_validate_suites.contract.facts.monitor import GpuReadings
 from gpu_validate_suites.probes import pci
-from gpu_validate_suites.probes.kfd import KfdGpu
-from gpu_validate_suites.probes.nvidia_module import ModuleGpu
-from gpu_validate_suites.probes.readings import GpuReadings
 
 NVML_NO_PERMISSION, NVML_GPU_LOST, NVML_MISMATCH = 4, 15, 18
 
 
-def on_the_bus(seen: Situation, vendor: str) -> list[pci.PciGpu]:
+def on_the_bus(seen: Situation, vendor: str) -> list[PciGpu]:
     return [gpu for gpu in seen.machine.get("pci", ()) if gpu["vendor"] == vendor]
 
 
@@ -41,7 +40,7 @@ def in_nvml(seen: Situation) -> list[GpuReadings]:
 
 
 def count_before_masks(seen: Situation) -> int | None:
-    if seen.native.get("vendor") == "amd":
+    if seen.driver_vendor == "rocm":
         return len(in_kfd(seen)) or None
     return len(in_nvml(seen)) or len(in_nvidia_module(seen)) or None
 

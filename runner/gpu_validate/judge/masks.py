@@ -22,7 +22,7 @@ def masks(seen: Situation, total: int | None) -> list[DeviceMask]:
     """In the order in which they apply to `total` GPUs. Each indexes what the one before has left."""
     variables = ["CUDA_VISIBLE_DEVICES"]
     uuids = []
-    if seen.native.get("vendor") == "amd":
+    if seen.driver_vendor == "rocm":
         hip = [name for name in ("HIP_VISIBLE_DEVICES", *variables, "GPU_DEVICE_ORDINAL") if name in seen.env]
         variables = ["ROCR_VISIBLE_DEVICES", *sorted(hip, key=lambda name: not seen.env[name])[:1]]
     elif all("uuid" in gpu for gpu in seen.monitor.get("gpus", ())):

@@ -6,19 +6,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
 
-from gpu_validate.launch.transcript import Transcript
+from gpu_validate.launch.transcript import ObstacleKind, Transcript
 from gpu_validate.matrix.model import Target
-from gpu_validate_suites.backends.framework import FrameworkFacts, GpuFacts
-from gpu_validate_suites.backends.native.facts import NativeFacts
+from gpu_validate_suites.contract.drivers import Vendor
+from gpu_validate_suites.contract.facts import Facts, of_backend
+from gpu_validate_suites.contract.facts.backends import FrameworkFacts, GpuFacts, NativeFacts
+from gpu_validate_suites.contract.facts.machine import MachineFacts, SystemFacts
+from gpu_validate_suites.contract.facts.monitor import MonitorFacts
+from gpu_validate_suites.contract.facts.python import Evidence
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.ids import OWN_TEST, CheckId, devices_among, node_of
+from gpu_validate_suites.contract.kinds import Kind
 from gpu_validate_suites.contract.messages import Result
-from gpu_validate_suites.probes.evidence import Evidence
-from gpu_validate_suites.probes.machine import MachineFacts
-from gpu_validate_suites.probes.monitor import MonitorFacts
-from gpu_validate_suites.probes.system import SystemFacts
 
 VENDORS = ("cuda", "rocm")
+_BY_MAKER: dict[str | None, Vendor] = {"nvidia": "cuda", "amd": "rocm"}
 VENDOR_NAMES = {"cuda": "CUDA", "rocm": "ROCm", None: "CPU"}
 _IMPORTS = (
     "versions.import",
@@ -34,7 +36,7 @@ class Failure:
     """A check that did not pass, or the obstacle that ended a launch."""
 
     id: str
-    kind: str
+    kind: Kind | ObstacleKind
     message: str
     backend: str | None = None
     device: str | None = None
@@ -105,18 +107,18 @@ class Situation:
     def __init__(self, target: Target, transcript: Transcript) -> None:
         self.target = target
         self.transcript = transcript
-        self.facts = transcript.facts
+        self.facts = cast(Facts, transcript.facts)
         self.results = {id: _with_tidy_stack(result) for id, result in transcript.results.items()}
         self.unexplained: list[Failure] = []  # shrinks as the rules run, so each sees what is left for it
 
-    def failures(self, *kinds: str) -> list[Failure]:
+    def failures(self, *kinds: Kind | ObstacleKind) -> list[Failure]:
         return [failure for failure in self.unexplained if not kinds or failure.kind in kinds]
 
     def result(self, id: CheckId | str) -> Result:
         """Empty for a check that gave none."""
         return self.results.get(str(id)) or cast(Result, {})
 
-    def notes(self, kind: str) -> list[Failure]:
+    def notes(self, kind: Kind) -> list[Failure]:
         """The checks that did not fail, and left something to warn of."""
         results = self.results.values()
         return [
@@ -131,28 +133,38 @@ class Situation:
 
     @property
     def system(self) -> SystemFacts:
-        return cast(SystemFacts, self.facts.get("system", {}))
+        return self.facts.get("system", {})
 
     @property
     def machine(self) -> MachineFacts:
         """As the target saw it, or else as the host did, when the engine refused to start the target."""
-        return cast(MachineFacts, self.facts.get("machine") or self.facts.get("host", {}))
+        return self.facts.get("machine") or self.facts.get("host", {})
 
     @property
     def monitor(self) -> MonitorFacts:
-        return cast(MonitorFacts, self.facts.get("monitor", {}))
+        return self.facts.get("monitor", {})
 
     @property
     def monitor_after(self) -> MonitorFacts:
-        return cast(MonitorFacts, self.facts.get("monitor_after", {}))
+        return self.facts.get("monitor_after", {})
 
     @property
     def native(self) -> NativeFacts:
-        return cast(NativeFacts, self.facts.get("native", {}))
+        return self.facts.get("native", {})
+
+    @property
+    def driver_vendor(self) -> Vendor | None:
+        """Whose driver the native back end went for."""
+        return _BY_MAKER.get(self.native.get("vendor"))
+
+    @property
+    def newest_cuda(self) -> str | None:
+        """The newest that NVIDIA's driver runs."""
+        return self.native.get("api_version") if self.driver_vendor == "cuda" else None
 
     @property
     def evidence(self) -> Evidence:
-        return cast(Evidence, self.facts.get("evidence", {}))
+        return self.facts.get("evidence", {})
 
     @property
     def env(self) -> Mapping[str, str]:
@@ -165,24 +177,20 @@ class Situation:
 
     def state_of(self, package: str) -> str | None:
         """absent, broken or imported. None if the run never got to it."""
-        return cast("str | None", self.facts.get("required", {}).get(package, {}).get("state"))
+        return self.facts.get("required", {}).get(package, {}).get("state")
 
     @cached_property
     def frameworks(self) -> dict[str, FrameworkFacts]:
         """Those that imported."""
-        return {name: cast(FrameworkFacts, self.facts[name]) for name in FRAMEWORKS if name in self.facts}
+        return {name: facts for name in FRAMEWORKS if (facts := of_backend(self.facts, name))}
 
     @cached_property
     def accelerator(self) -> str:
         """What the target must compute on. It stays `gpu` where nothing shows a vendor."""
-        declared: str = self.facts.get("run", {}).get("accelerator", self.target.accelerator)
+        declared = self.facts["run"]["accelerator"] if "run" in self.facts else self.target.accelerator
         if declared not in ("gpu", "auto"):
             return declared
-        driver = (
-            {"nvidia": "cuda", "amd": "rocm"}.get(self.native.get("vendor", ""))
-            if "library" in self.native
-            else None
-        )
+        driver = self.driver_vendor if "library" in self.native else None
         vendor = _first([driver, *(facts["vendor"] for facts in self.frameworks.values())])
         return vendor or ("cpu" if declared == "auto" and "run" in self.facts else declared)
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from gpu_validate_suites.contract.facts.monitor import GpuReadings
 from gpu_validate_suites.contract.messages import Neighbours
-from gpu_validate_suites.probes.readings import GpuReadings
 
 _LEAST_FREE = 2 << 30  # a framework's context and libraries take much of this
 

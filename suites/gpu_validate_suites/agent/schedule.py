@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from itertools import groupby
-from typing import Any, Callable, Iterator, Mapping, Sequence
+from typing import Callable, Iterator, Sequence
 
 from gpu_validate_suites.agent import neighbours
+from gpu_validate_suites.contract.facts import Facts, of_backend
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS, backends_with
 from gpu_validate_suites.contract.messages import Job, Neighbours, Request, Result
 from gpu_validate_suites.contract.outcomes import GpuFull
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
-
-Facts = Mapping[str, Mapping[str, Any]]
 
 
 def stages(
@@ -88,12 +87,12 @@ def _admits_one_process(facts: Facts) -> bool:
 def _works(backend: str, facts: Facts, failures: Sequence[Result]) -> bool:
     """Whether the back end loaded, and none of its devices hung at its first computation."""
     hung = any(failure["kind"] == "hang" for failure in _first_computations(backend, failures))
-    devices = facts.get(backend, {}).get("devices")
+    devices = of_backend(facts, backend).get("devices")
     return (bool(devices) if backend == "native" else devices is not None) and not hung
 
 
 def _computes_on_gpus(backend: str, facts: Facts, failures: Sequence[Result]) -> bool:
-    return bool(facts.get(backend, {}).get("devices")) and not _first_computations(backend, failures)
+    return bool(of_backend(facts, backend).get("devices")) and not _first_computations(backend, failures)
 
 
 def _first_computations(backend: str, results: Sequence[Result]) -> list[Result]:

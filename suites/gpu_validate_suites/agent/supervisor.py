@@ -10,13 +10,14 @@ import sys
 import threading
 import time
 import traceback
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Sequence, cast
 
 from gpu_validate_suites.agent import headroom, lifetime, schedule, scratch, turns
 from gpu_validate_suites.agent.origin import Origin
 from gpu_validate_suites.agent.outbox import Outbox
 from gpu_validate_suites.agent.process import WorkerProcess
 from gpu_validate_suites.agent.wire import Decoder, Sender
+from gpu_validate_suites.contract.facts import Facts
 from gpu_validate_suites.contract.messages import Job, Planned, Request, Result
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION
 from gpu_validate_suites.probes import machine
@@ -137,7 +138,7 @@ class Supervisor:
         if (declared, shown) == ("auto", "cpu") and machine.may_hide_a_driver():
             self._run_job({"task": "ask_driver", "name": "auto"})
         self._request["accelerator"] = self._facts["run"]["accelerator"]
-        for jobs in schedule.stages(self._request, self._facts, self._failures, self._take_turn):
+        for jobs in schedule.stages(self._request, cast(Facts, self._facts), self._failures, self._take_turn):
             self._run_side_by_side(jobs)
 
     def _take_turn(self) -> bool:

@@ -14,8 +14,8 @@ import socket
 import sys
 from typing import Iterable, Mapping, Sequence
 
+from gpu_validate_suites.contract.facts.monitor import GpuReadings
 from gpu_validate_suites.probes.files import read
-from gpu_validate_suites.probes.readings import GpuReadings
 
 
 class Turn:

@@ -9,7 +9,7 @@ import sys
 import time
 import traceback
 from types import TracebackType
-from typing import Callable, Iterable, Literal, Mapping
+from typing import TYPE_CHECKING, Callable, Iterable, Literal
 
 from gpu_validate_suites.agent import headroom, lifetime, secrets, working_folder
 from gpu_validate_suites.agent.origin import Origin
@@ -18,6 +18,11 @@ from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.contract.messages import Job, Planned, Request, Result, result_of
 from gpu_validate_suites.contract.outcomes import Failed, RaisedElsewhere, Skip
 from gpu_validate_suites.probes import loaded
+
+if TYPE_CHECKING:
+    from gpu_validate_suites.contract.facts import Facts
+    from gpu_validate_suites.contract.facts.backends import FrameworkFacts, NativeFacts
+    from gpu_validate_suites.contract.facts.monitor import MonitorFacts
 
 MAX_RAW_TEXT = 200_000  # characters that the agent is given to mask; it then shortens them further
 _OURS = "gpu_validate_suites"
@@ -62,8 +67,14 @@ class Worker:
         if self.in_runners_folder and shadows != "none":
             working_folder.Shadows(checkouts_too=shadows == "all")
 
-    def publish(self, key: str, values: Mapping[str, object]) -> None:
-        self._sender.send("facts", key=key, values=values)
+    def publish(self, facts: Facts) -> None:
+        """The values under each key are added to those that were published before."""
+        for key, values in facts.items():
+            self._sender.send("facts", key=key, values=values)
+
+    def publish_own(self, values: FrameworkFacts | MonitorFacts | NativeFacts) -> None:
+        """Under the name of this job, which is a back end or a reading of the monitor."""
+        self._sender.send("facts", key=self.job["name"], values=values)
 
     def plan(self, checks: Iterable[Planned]) -> None:
         """Say what is to come, so that a check that never runs is missed."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol, cast
 
 if TYPE_CHECKING:
     from gpu_validate_suites.backends.base import Backend
-    from gpu_validate_suites.backends.framework import FrameworkFacts
+    from gpu_validate_suites.contract.facts.backends import FrameworkFacts
     from gpu_validate_suites.contract.messages import Publish
 
 
@@ -17,7 +17,7 @@ class Module(Protocol):
     def describe(self) -> FrameworkFacts:
         """What a framework was built for. This touches no device."""
 
-    def load(self, accelerator: str | None, publish: Publish) -> Backend:
+    def load(self, accelerator: str | None, publish: Publish[FrameworkFacts]) -> Backend:
         """Reach the devices of this kind, and publish `devices`. With None, no hardware may be touched."""
 
 

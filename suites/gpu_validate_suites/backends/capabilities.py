@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Callable, Literal, Mapping, NamedTuple, S
 from gpu_validate_suites.backends.arrays import Array, DType
 from gpu_validate_suites.backends.base import Backend, Device, Tensor
 from gpu_validate_suites.contract.frameworks import Capability
+from gpu_validate_suites.contract.outcomes import Skip
 
 if TYPE_CHECKING:
-    from gpu_validate_suites.backends.framework import FrameworkFacts
+    from gpu_validate_suites.contract.facts.backends import FrameworkFacts
     from gpu_validate_suites.probes.lazy import Opener
 
 Predicate = Literal["contains_nan", "contains_inf", "is_finite"]
@@ -109,6 +110,11 @@ class Operators(Device):
     @abstractmethod
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Scaled dot-product attention over (batch, head, position, feature)."""
+
+
+def require_bfloat16_units(arch: str | None) -> None:
+    if arch and arch.startswith("sm_") and int(arch[3:]) < 80:
+        raise Skip(f"{arch} has no bfloat16 arithmetic")
 
 
 class Training(Device):

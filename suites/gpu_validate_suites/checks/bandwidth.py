@@ -12,8 +12,8 @@ from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.patterns import Pattern
 from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.contract.facts.monitor import LINK
 from gpu_validate_suites.contract.outcomes import TooSlow
-from gpu_validate_suites.probes.readings import LINK
 
 MEMORY_SIZE, HOST_SIZE, PEER_SIZE = 1 << 30, 128 << 20, 256 << 20
 REPEATS = 4

@@ -16,8 +16,8 @@ from gpu_validate_suites.backends.native.product import Product, side_for
 from gpu_validate_suites.backends.native.startup import context_behind
 from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.contract.facts.monitor import POWER_BRAKE, THERMAL_SLOWDOWN
 from gpu_validate_suites.contract.outcomes import Mismatch
-from gpu_validate_suites.probes.readings import POWER_BRAKE, THERMAL_SLOWDOWN
 
 MEMORY_SIZE = 8 << 30
 BATCH_SECONDS = 0.2  # of work queued at once, so that the GPU hardly ever waits for the host

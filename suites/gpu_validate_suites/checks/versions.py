@@ -11,6 +11,7 @@ import sys
 from gpu_validate_suites.backends.base import Backend
 from gpu_validate_suites.backends.capabilities import GpuLibraries, Xla
 from gpu_validate_suites.checks.kit.registry import check
+from gpu_validate_suites.contract.facts.backends import FrameworkFacts
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.contract.outcomes import Failed, Skip
@@ -20,7 +21,7 @@ _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # bare, and wrapped
 
 
 @check("gpu-libraries", per="backend")
-def libraries(backend: GpuLibraries, publish: Publish) -> None:
+def libraries(backend: GpuLibraries, publish: Publish[FrameworkFacts]) -> None:
     """Every library that the build would open for a GPU is there, whole, and loads."""
     _require_linux()
     opener = lazy.Opener(all_optional=not backend.gpus_wanted)
@@ -30,7 +31,7 @@ def libraries(backend: GpuLibraries, publish: Publish) -> None:
 
 
 @check("gpu-libraries", per="backend")
-def cudnn(backend: GpuLibraries, publish: Publish) -> None:
+def cudnn(backend: GpuLibraries, publish: Publish[FrameworkFacts]) -> None:
     """The cuDNN that loads is one that the framework accepts: its major version, and no older minor."""
     _require_linux()
     built_for, path = backend.cudnn_required(), lazy.mapped("libcudnn")
@@ -46,7 +47,7 @@ def cudnn(backend: GpuLibraries, publish: Publish) -> None:
 
 
 @check("torch-tensors", per="backend", companion=FRAMEWORKS["torch"].companions)
-def companion(backend: Backend, publish: Publish, companion: str) -> None:
+def companion(backend: Backend, publish: Publish[FrameworkFacts], companion: str) -> None:
     """It has GPU kernels too. A CPU build imports beside any torch, and passes every check on the CPU."""
     from gpu_validate_suites.backends.torch.libraries import companion_archs
 
@@ -54,7 +55,7 @@ def companion(backend: Backend, publish: Publish, companion: str) -> None:
     archs = companion_archs(companion)
     if archs is None:
         raise Skip(f"{companion} is not installed")
-    publish({f"{companion}_archs": archs})
+    publish({"torchvision_archs": archs} if companion == "torchvision" else {"torchaudio_archs": archs})
 
 
 @check("xla", per="backend")

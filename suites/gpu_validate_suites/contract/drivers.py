@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
+Vendor = Literal["cuda", "rocm"]
+
+NO_DEVICE = (100, 101)  # from starting either driver: HIP 5 gives the second
 COMPUTE_MODES = ("default", "exclusive-thread", "prohibited", "exclusive-process")  # by code
 
 

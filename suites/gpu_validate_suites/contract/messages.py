@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Literal, Mapping, TypedDict, cast
+from typing import Any, Callable, Literal, TypedDict, TypeVar, cast
 
 from gpu_validate_suites.contract.ids import CheckId
+from gpu_validate_suites.contract.kinds import Kind
 
-Publish = Callable[[Mapping[str, object]], None]  # sends facts at once, so that they outlive a crash
+Published = TypeVar("Published")
+Publish = Callable[[Published], None]  # sends facts at once, so that they outlive a crash
 
 
 class PytestRequest(TypedDict):
@@ -66,7 +68,7 @@ def planned(id: CheckId, backend: str | None = None, device: str | None = None) 
 
 class Result(Planned, total=False):
     status: Literal["passed", "failed", "error", "skipped"]
-    kind: str  # of a failure: a `Failed.kind`, or exception, crash or hang
+    kind: Kind  # of a failure, or of a pass that a rule will warn of
     message: str
     detail: str  # a traceback or stack
     output: str  # the end of what the worker had printed: libraries often print a reason rather than raise it

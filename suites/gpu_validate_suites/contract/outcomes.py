@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 
+from gpu_validate_suites.contract.drivers import CallError
+from gpu_validate_suites.contract.kinds import Kind
+
 
 class Skip(Exception):
     """The check does not apply here; the message says why."""
@@ -12,7 +15,7 @@ class Skip(Exception):
 class Failed(Exception):
     """The check failed. `data` is JSON that the judge's rules can read."""
 
-    kind = "failed"
+    kind: Kind = "failed"
 
     def __init__(self, message: str, **data: object) -> None:
         super().__init__(message)
@@ -47,6 +50,7 @@ class DriverError(Failed):
             f"{call} returned {name} ({code}) {detail}".rstrip(), call=call, code=code, name=name
         )
         self.code = code
+        self.fact: CallError = {"call": call, "code": code, "name": name}
 
 
 class RaisedElsewhere(Exception):

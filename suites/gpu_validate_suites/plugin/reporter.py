@@ -38,7 +38,7 @@ class Reporter:
         self._files: set[str] = set()  # those that gave a test or a result, relative to the project
         self._deselected = 0
         self._terminal = _LastLines()
-        worker.publish("pytest", {"version": pytest.__version__, "paths": tests["paths"]})
+        worker.publish({"pytest": {"version": pytest.__version__, "paths": tests["paths"]}})
 
     def conclude(self, exit_code: int) -> None:
         """Report whatever keeps the session from being a pass, where no test has said so."""
@@ -160,7 +160,7 @@ class Reporter:
         self._unrun = {self._checks[item]["id"] for item in items}
         self._worker.plan(self._checks.values())
         options = _SELECTION.findall(os.environ.get("PYTEST_ADDOPTS", ""))
-        self._worker.publish("pytest", {"deselected": self._deselected, "selected_by_environment": options})
+        self._worker.publish({"pytest": {"deselected": self._deselected, "selected_by_environment": options}})
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
@@ -179,7 +179,7 @@ class Reporter:
             outcome = {**outcome, "detail": "\n".join(each.get("detail", "") for each in failures)}
         self._report(check, seconds=time.perf_counter() - started, **outcome)
         if outcome["status"] == "passed" and _needs_gpu(item, check):
-            self._worker.publish("pytest", {"passed_on_gpu": True})
+            self._worker.publish({"pytest": {"passed_on_gpu": True}})
         self._attend(planned(SESSION))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)

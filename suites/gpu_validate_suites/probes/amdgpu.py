@@ -8,15 +8,15 @@ import re
 from contextlib import suppress
 from typing import Any, Callable, Iterable, cast
 
+from gpu_validate_suites.contract.facts.monitor import GpuReadings, NvmlFacts, Process, RetiredPages
 from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.probes import files, kfd, pcie
-from gpu_validate_suites.probes.readings import GpuReadings, Process, RetiredPages
 
 _NOT_READINGS = ("index", "unsupported", "errors")
 ALL = [key for key in GpuReadings.__annotations__ if key not in _NOT_READINGS]
 
 
-def read(publish: Publish, sysfs: str = "/sys") -> None:
+def read(publish: Publish[NvmlFacts], sysfs: str = "/sys") -> None:
     """Publish all the host's GPUs, granted or not, and the driver's version if its module has one."""
     if version := files.read(f"{sysfs}/module/amdgpu/version"):
         publish({"driver": version})

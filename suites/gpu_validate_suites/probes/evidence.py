@@ -5,48 +5,14 @@ from __future__ import annotations
 import os
 import re
 from importlib.machinery import PathFinder
-from typing import Iterator, NamedTuple, Sequence, TypedDict
+from typing import Iterator, NamedTuple, Sequence
 
+from gpu_validate_suites.contract.facts.python import Damage, ShadowedModule, Suspect
 from gpu_validate_suites.probes import elf, loader, packages
 from gpu_validate_suites.probes.files import entries, read
 from gpu_validate_suites.probes.loaded import SHARED_OBJECT, STANDARD_LIBRARY
-from gpu_validate_suites.probes.shadows import ShadowedLibrary
 
 MAX_DAMAGED_PER_DISTRIBUTION = 40
-
-
-class Damage(TypedDict):
-    distribution: str
-    path: str
-    size: int | None  # None: the file is missing
-    recorded: int
-    truncated: bool  # an ELF file that ends before its header says
-
-
-class Suspect(TypedDict):
-    """A distribution whose files a failure mentions."""
-
-    version: str
-    flavour: str | None  # cpu, cu130, rocm7.2
-    requirements: list[str]
-    # For an extension of torch: each library that it cannot find, and the file that needs it.
-    lacks: dict[str, str]
-
-
-class ShadowedModule(TypedDict):
-    module: str
-    path: str
-    hides: str
-
-
-class Evidence(TypedDict, total=False):
-    versions: dict[str, str]  # of every distribution
-    owners: dict[str, str]  # file to distribution
-    suspects: dict[str, Suspect]
-    damaged: list[Damage]
-    shadowed_modules: list[ShadowedModule]
-    shadowed_libraries: list[ShadowedLibrary]
-    flushing_library: str | None
 
 
 class _Record(NamedTuple):

@@ -4,21 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Iterator, TypedDict
+from typing import Iterator
 
-FELL_OFF_THE_BUS = 79
+from gpu_validate_suites.contract.facts.monitor import FELL_OFF_THE_BUS, Event
 
 _ADDRESS = r"([0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})"
 _XID = re.compile(rf"NVRM: Xid \((?:PCI:)?{_ADDRESS}[^)]*\): (\d+)")
 # The same event with no number. NVIDIA spreads one form of it over several lines of one record.
 _LOST = re.compile(rf"(?:NVRM:|amdgpu) .*?{_ADDRESS}.*(?:fallen off the bus|device lost from bus)")
-
-
-class Event(TypedDict):
-    pci: str
-    xid: int
-    sequence: int  # of the record; it only grows
-    text: str
 
 
 def events() -> list[Event] | None:

@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import TypedDict
 
+from gpu_validate_suites.contract.facts.machine import KfdGpu
 from gpu_validate_suites.probes.files import entries, read
 
 TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
 AMD = 0x1002
 # The topology has no flag for the graphics that are part of a processor.
 INTEGRATED = re.compile(r"gfx(90[29c]|103[3567]|1103|115\w)")
-
-
-class KfdGpu(TypedDict):
-    pci: str  # partitions differ in the function
-    arch: str
-    render: str  # its device node
-    integrated: bool
 
 
 def gpus() -> list[KfdGpu]:

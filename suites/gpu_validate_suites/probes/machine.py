@@ -5,8 +5,8 @@ from __future__ import annotations
 import glob
 import os
 import sys
-from typing import TypedDict
 
+from gpu_validate_suites.contract.facts.machine import MachineFacts
 from gpu_validate_suites.probes import kfd, loader, nodes, nvidia_module, pci
 from gpu_validate_suites.probes.files import entries, read
 from gpu_validate_suites.probes.nodes import KFD, NVIDIA_CONTROL, NVIDIA_GPU, RENDER
@@ -16,20 +16,6 @@ WSL_LIBRARIES = "/usr/lib/wsl"
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/.singularity.d", "/run/secrets/kubernetes.io")
 _CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST", "ENROOT_PID")
 _TEGRA_NODES = ("/dev/nvhost-ctrl-gpu", "/dev/nvhost-gpu", "/dev/nvgpu")
-
-
-class MachineFacts(TypedDict, total=False):
-    pci: list[pci.PciGpu]
-    nodes: dict[str, nodes.Node]
-    kfd: list[kfd.KfdGpu]
-    nvidia_module: nvidia_module.ModuleFacts
-    container: bool
-    slurm: bool  # inside a job
-    wsl: bool
-    wsl_cuda: bool  # Windows has handed in its NVIDIA driver
-    tegra: bool
-    infiniband: bool
-    libcuda_by_entry: dict[str, str]  # the file that an entry of LD_LIBRARY_PATH or LD_PRELOAD leads to
 
 
 def describe() -> MachineFacts:

@@ -5,18 +5,13 @@ from __future__ import annotations
 import errno
 import os
 import re
-from typing import Mapping, TypedDict
+from typing import Mapping
 
+from gpu_validate_suites.contract.facts.machine import Node
 from gpu_validate_suites.probes.files import entries
 
 NVIDIA_CONTROL, NVIDIA_UVM, KFD = "/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/kfd"
 NVIDIA_GPU, RENDER = r"/dev/nvidia\d+", r"/dev/dri/renderD\d+"
-
-
-class Node(TypedDict):
-    error: str | None  # EACCES comes from the file's mode, and EPERM from the device cgroup
-    group: int
-    mode: str
 
 
 def describe() -> dict[str, Node]:

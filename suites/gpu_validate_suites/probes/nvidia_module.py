@@ -4,25 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from typing import TypedDict
 
+from gpu_validate_suites.contract.facts.machine import ModuleFacts, ModuleGpu
 from gpu_validate_suites.probes.files import entries, read
 
 PROC = "/proc/driver/nvidia"
 SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
-
-
-class ModuleGpu(TypedDict):
-    pci: str
-    node: str | None
-    excluded: bool  # the administrator told the module to leave it alone
-
-
-class ModuleFacts(TypedDict, total=False):
-    version: str  # of the loaded module
-    gpus: list[ModuleGpu]
-    installed: bool  # for the running kernel; this and the next are read only when it is not loaded
-    secure_boot: bool
 
 
 def describe() -> ModuleFacts:

@@ -6,14 +6,20 @@ import ntpath
 import time
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Callable, Iterable, TypedDict, cast
+from typing import Any, Callable, Iterable, cast
 
-from gpu_validate_suites.contract.drivers import COMPUTE_MODES, CallError
+from gpu_validate_suites.contract.drivers import COMPUTE_MODES
+from gpu_validate_suites.contract.facts.monitor import (
+    GpuReadings,
+    NvmlFacts,
+    Process,
+    RemappedRows,
+    RetiredPages,
+)
 from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.contract.outcomes import DriverError
 from gpu_validate_suites.probes import pcie
 from gpu_validate_suites.probes.loaded import mapped_libraries
-from gpu_validate_suites.probes.readings import GpuReadings, Process, RemappedRows, RetiredPages
 
 POLLS = 5  # of the clock reasons, since one that shows once may be a blip
 POLL_INTERVAL = 0.02
@@ -26,14 +32,7 @@ CORE_SENSOR, SLOWDOWN_THRESHOLD, SM_CLOCK = 0, 1, 1
 Handle = Any
 
 
-class NvmlFacts(TypedDict, total=False):
-    library: str  # the file that was mapped
-    error: CallError  # 12: there is no library; 9: no kernel module; 18: their versions differ
-    driver: str  # 580.65.06
-    gpus: list[GpuReadings]
-
-
-def read(publish: Publish) -> None:
+def read(publish: Publish[NvmlFacts]) -> None:
     """Publish `NvmlFacts`, part by part: a sick GPU can make any call hang."""
     try:
         try:
@@ -45,7 +44,7 @@ def read(publish: Publish) -> None:
         publish({"driver": _call("SystemGetDriverVersion")})
         count = _call("DeviceGetCount")
     except DriverError as error:
-        publish({"error": error.data})
+        publish({"error": error.fact})
         return
     gpus = [_read_gpu("Index", index, READERS) for index in range(count)]
     for _ in range(POLLS - 1):
@@ -95,7 +94,7 @@ def _read_gpu(by: str, which: object, keys: Iterable[str]) -> GpuReadings:
     try:
         handle = _call(f"DeviceGetHandleBy{by}", which)
     except DriverError as error:
-        gpu["errors"]["handle"] = error.data
+        gpu["errors"]["handle"] = error.fact
         return cast(GpuReadings, gpu)
     for key in keys:
         try:
@@ -104,7 +103,7 @@ def _read_gpu(by: str, which: object, keys: Iterable[str]) -> GpuReadings:
             if error.code in (NOT_SUPPORTED, NO_PERMISSION, FUNCTION_NOT_FOUND):
                 gpu["unsupported"].append(key)
             else:
-                gpu["errors"][key] = error.data
+                gpu["errors"][key] = error.fact
     return cast(GpuReadings, gpu)
 
 

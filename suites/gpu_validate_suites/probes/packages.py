@@ -6,8 +6,10 @@ import csv
 import os
 import re
 from importlib import metadata
-from typing import Iterable, Mapping, Sequence, TypedDict
+from typing import Iterable, Mapping, Sequence
 
+from gpu_validate_suites.contract.facts import Facts
+from gpu_validate_suites.contract.facts.python import Declared
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.requirements import canonical
 
@@ -25,18 +27,6 @@ COMPANIONS = re.compile(
 )
 _JUDGED_WITH_REQUIREMENTS = [part for name, each in FRAMEWORKS.items() for part in (name, *each.companions)]
 NOT_THE_PACKAGE = ("test", "tests", "doc", "docs", "examples", "benchmarks", "scripts", "setup", "conftest")
-
-
-class Inventory(TypedDict, total=False):
-    packages: dict[str, str]  # name to version
-    requirements: dict[str, list[str]]  # what the frameworks and their companions declare
-    contested_files: dict[str, list[str]]  # libraries that several nvidia-* wheels own
-
-
-class Declared(TypedDict):
-    version: str
-    extras: list[str]
-    requirements: list[str]
 
 
 def installed(path: Sequence[str]) -> dict[str, metadata.Distribution]:
@@ -121,7 +111,7 @@ def with_extras(distributions: Installed, asked_for: Iterable[str]) -> dict[str,
     return found
 
 
-def inventory(distributions: Installed, asked_for: Iterable[str]) -> Inventory:
+def inventory(distributions: Installed, asked_for: Iterable[str]) -> Facts:
     """The usual companions, what the frameworks require, and what the target asks for."""
     judged = filter(None, (provider(name, distributions) for name in _JUDGED_WITH_REQUIREMENTS))
     requirements = {name: requirements_of(distributions[name]) for name in judged}

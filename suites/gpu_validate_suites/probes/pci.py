@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 import os
-from typing import TypedDict
 
+from gpu_validate_suites.contract.facts.machine import PciGpu
 from gpu_validate_suites.probes.files import entries, read
 
 PCI_DEVICES = "/sys/bus/pci/devices"
 VENDORS = {"0x10de": "cuda", "0x1002": "rocm"}
 GPU_CLASSES = ("0x03", "0x12")  # display controllers, 3D ones among them, and processing accelerators
 AMD_PROCESSORS = "0x1022"
-
-
-class PciGpu(TypedDict):
-    address: str
-    vendor: str  # cuda or rocm
-    driver: str | None
-    integrated: bool
 
 
 def gpus() -> list[PciGpu]:

@@ -4,23 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Mapping, Sequence, TypedDict
+from typing import Mapping, Sequence
 
+from gpu_validate_suites.contract.facts.python import ShadowedLibrary
 from gpu_validate_suites.probes import elf, loader
 from gpu_validate_suites.probes.files import entries
 from gpu_validate_suites.probes.loaded import SHARED_OBJECT
 
 MAX_EXPERIMENTS = 4  # each costs an import
-
-
-class ShadowedLibrary(TypedDict):
-    path: str
-    loaded: bool  # or else it only lies where the loader looks
-    entry: str | None  # of LD_PRELOAD or LD_LIBRARY_PATH, that leads to it
-    hides: str | None  # the wheel's copy
-    distribution: str | None
-    lacks: list[str]  # symbols that the errors name, and that only the wheel's copy has
-    breaks: list[str]  # the checks whose import succeeds without `entry`
 
 
 def find(

@@ -8,8 +8,8 @@ import platform
 import re
 import sys
 import tempfile
-from typing import TypedDict
 
+from gpu_validate_suites.contract.facts.machine import SystemFacts
 from gpu_validate_suites.probes.files import read
 
 # No other variable is ever read into a report.
@@ -37,25 +37,6 @@ _CPUID_BITS = {
     "avx2": (1, 1, 5),
     "avx512f": (1, 1, 16),
 }
-
-
-class SystemFacts(TypedDict, total=False):
-    os: str
-    platform: str
-    kernel: str
-    arch: str
-    libc: str
-    hostname: str
-    cpu: str
-    cpu_count: int
-    cpu_features: list[str]
-    python: str
-    python_compiler: str
-    executable: str
-    standard_library: str
-    temporary_folder: str | None
-    shm: int | None  # bytes
-    memlock: int | None  # bytes; None is unlimited
 
 
 def describe() -> SystemFacts:

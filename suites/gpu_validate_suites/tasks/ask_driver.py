@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
-from typing import Any
 
 from gpu_validate_suites.agent.worker import Worker
-from gpu_validate_suites.backends.native.facts import NO_DEVICE
 from gpu_validate_suites.backends.native.startup import start
+from gpu_validate_suites.contract.drivers import NO_DEVICE
+from gpu_validate_suites.contract.facts.backends import NativeFacts
 from gpu_validate_suites.contract.outcomes import Failed
 from gpu_validate_suites.probes import machine
 
@@ -23,12 +23,11 @@ def run(worker: Worker) -> None:
     sys.path += worker.installed_path  # where a ROCm wheel's runtime would be
     has_amd_graphics = shown["kfd"] or any(gpu["vendor"] == "rocm" for gpu in shown["pci"])
     for accelerator in ("cuda",) if has_amd_graphics else ("cuda", "rocm"):
-        facts: dict[str, Any] = {}
+        facts: NativeFacts = {}
         with suppress(Failed):
             start(accelerator, facts.update)
-        refused = (
-            accelerator == "cuda" and facts.get("init_error", {"code": 100})["code"] not in _NO_SIGN_OF_A_GPU
-        )
+        error = facts.get("init_error")
+        refused = accelerator == "cuda" and error and error["code"] not in _NO_SIGN_OF_A_GPU
         if facts.get("devices") or refused:
-            worker.publish("run", {"accelerator": accelerator})
+            worker.publish({"run": {"accelerator": accelerator}})
             return

@@ -24,8 +24,8 @@ from gpu_validate_suites.probes.importing import Package
 from gpu_validate_suites.probes.system import temporary_folder
 
 if TYPE_CHECKING:
-    from gpu_validate_suites.backends.framework import FrameworkFacts
     from gpu_validate_suites.backends.native.backend import NativeBackend
+    from gpu_validate_suites.contract.facts.backends import FrameworkFacts
 
 
 def run(worker: Worker) -> None:
@@ -38,7 +38,7 @@ def run(worker: Worker) -> None:
     else:
         package = Package(name, worker.installed_path)
         worker.enter_target("all")
-        worker.publish("required", {name: {"state": "broken" if package.present else "absent"}})
+        worker.publish({"required": {name: {"state": "broken" if package.present else "absent"}}})
         if not package.present:
             return
         # Before the import, so that they show as blocked if it crashes or hangs.
@@ -71,8 +71,8 @@ def _import_framework(worker: Worker, package: Package) -> FrameworkFacts | None
     def load() -> None:
         version = package.load()
         build.update(module_of(package.name).describe())
-        worker.publish(package.name, build)
-        worker.publish("required", {package.name: {"state": "imported", "version": version}})
+        worker.publish_own(build)
+        worker.publish({"required": {package.name: {"state": "imported", "version": version}}})
 
     # Idle OpenMP threads spin, which slows each operation many times while other workers use the cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -89,7 +89,7 @@ def _load(worker: Worker) -> Backend | None:
     loaded: list[Backend] = []
 
     def load() -> None:
-        loaded.append(module_of(name).load(accelerator, functools.partial(worker.publish, name)))
+        loaded.append(module_of(name).load(accelerator, worker.publish_own))
 
     worker.step(planned(CheckId("devices.list", name), name), load)
     return loaded[0] if loaded else None
@@ -157,7 +157,7 @@ def _run_case(worker: Worker, backend: Backend, case: Case) -> Result:
     subjects: Sequence[object] = [devices[name] for name in case.devices] if case.devices else [backend]
     arguments = dict(case.arguments)
     if "publish" in function.__annotations__:
-        arguments["publish"] = functools.partial(worker.publish, backend.name)
+        arguments["publish"] = worker.publish_own
     duration = worker.job["duration"] if case.check.sustained else 0.0
     meter = None
     if "meter" in function.__annotations__:

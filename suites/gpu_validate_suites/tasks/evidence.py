@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 from typing import Sequence
 
 from gpu_validate_suites.agent import working_folder
 from gpu_validate_suites.agent.worker import Worker
+from gpu_validate_suites.contract.facts.python import Evidence
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.probes import evidence, loader, packages, shadows
 
 
 def run(worker: Worker) -> None:
+    def publish(found: Evidence) -> None:
+        worker.publish({"evidence": found})
+
     failures = worker.job["failures"]
-    publish = functools.partial(worker.publish, "evidence")
     text = "\n".join(
         f"{each.get('message')}\n{each.get('detail')}\n{each.get('output')}" for each in failures
     )

@@ -9,15 +9,14 @@ from gpu_validate_suites.probes import accelerators, machine, packages, system
 
 
 def run(worker: Worker) -> None:
-    worker.publish("system", system.describe())
-    worker.publish("env", system.variables())
-    worker.publish("machine", machine.describe())
-    worker.publish("other_accelerators", accelerators.listed_only())
+    worker.publish({"system": system.describe()})
+    worker.publish({"env": system.variables()})
+    worker.publish({"machine": machine.describe()})
+    worker.publish({"other_accelerators": accelerators.listed_only()})
     request, installed = worker.request, packages.installed(worker.installed_path)
-    for key, values in packages.inventory(installed, request["packages"]).items():
-        worker.publish(key, values)  # type: ignore[arg-type]
-    worker.publish("extras", packages.with_extras(installed, request["with_extras"]))
+    worker.publish(packages.inventory(installed, request["packages"]))
+    worker.publish({"extras": packages.with_extras(installed, request["with_extras"])})
     if worker.in_runners_folder:
         names = [name.replace("-", "_") for name in request["packages"]]
         names += [name.partition(".")[0] for name in request["imports"]]
-        worker.publish("checkouts", {canonical(name): working_folder.find(name) for name in names})
+        worker.publish({"checkouts": {canonical(name): working_folder.find(name) for name in names}})

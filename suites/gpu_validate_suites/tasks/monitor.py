@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, Mapping
+from typing import cast
 
 from gpu_validate_suites.agent.worker import Worker
+from gpu_validate_suites.contract.facts.monitor import MonitorFacts, NvmlFacts
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import planned
 from gpu_validate_suites.contract.outcomes import Skip
@@ -15,14 +16,13 @@ CHECKS = {"monitor": CheckId("devices.monitor"), "monitor_after": CheckId("devic
 
 
 def run(worker: Worker) -> None:
-    """Publish `MonitorFacts`."""
     name = worker.job["name"]
     source = "amdgpu" if worker.request["accelerator"] == "rocm" else "NVML"
-    facts: dict[str, Any] = {}
+    facts: MonitorFacts = {}
 
-    def publish(values: Mapping[str, object]) -> None:
-        facts.update(values)
-        worker.publish(name, values)
+    def publish(values: NvmlFacts | MonitorFacts) -> None:
+        facts.update(cast(MonitorFacts, values))
+        worker.publish_own(facts)
 
     def read() -> None:
         publish({"source": source, "kernel_log": kernel_log.events()})  # first, for it may tell of a hang

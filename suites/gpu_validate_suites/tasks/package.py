@@ -15,9 +15,9 @@ def run(worker: Worker) -> None:
     worker.enter_target("accidents")
 
     def load() -> None:
-        worker.publish("required", {name: {"state": "imported", "version": package.load()}})
+        worker.publish({"required": {name: {"state": "imported", "version": package.load()}}})
         expect_subnormals()
 
-    worker.publish("required", {name: {"state": "broken" if package.present else "absent"}})
+    worker.publish({"required": {name: {"state": "broken" if package.present else "absent"}}})
     if package.present:
         worker.step(planned(CheckId("versions.import", name)), load)

@@ -69,7 +69,7 @@ def _run_pytest(worker: Worker, tests: PytestRequest, scratch: str) -> None:
     reporter = Reporter(worker, root, tests)
     code = pytest.main(_arguments(worker, tests, root, scratch), [plugin, strictness, imports, reporter])
     uninstalled = imports.uninstalled()
-    worker.publish("pytest", {"uninstalled": uninstalled, "preferred": imports.preferred})
+    worker.publish({"pytest": {"uninstalled": uninstalled, "preferred": imports.preferred}})
     if escaped := imports.escaped():
         reporter.no_answer(
             escaped, "Add `--import-mode=prepend` to `pytest.args`, or move the tests out of the package."

@@ -49,9 +49,7 @@ class _Torch(Advice):
     def gpu_build(self) -> str:
         if self.vendor == "rocm":
             return self._reinstall(releases.rocm_flavour(self.version))
-        native = self.seen.native
-        newest_cuda = native.get("api_version") if native.get("vendor") == "nvidia" else None
-        return self._reinstall(releases.cuda_flavour(self.version, newest_cuda))
+        return self._reinstall(releases.cuda_flavour(self.version, self.seen.newest_cuda))
 
     def build_for_driver(self, newest_cuda: str, otherwise: str) -> str:
         flavour = releases.cuda_flavour(self.version, newest_cuda)

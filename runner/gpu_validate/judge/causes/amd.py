@@ -7,7 +7,7 @@ from gpu_validate.judge import gpu_code, layers
 from gpu_validate.judge.causes.dependents import behind, joined
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.backends.framework import GpuFacts
+from gpu_validate_suites.contract.facts.backends import GpuFacts
 from gpu_validate_suites.probes.kfd import INTEGRATED
 
 _NO_CODE = (

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from gpu_validate.judge.inspections.native import LISTING
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.backends.native.facts import NO_DEVICE
+from gpu_validate_suites.contract.drivers import NO_DEVICE
+from gpu_validate_suites.contract.kinds import Kind
 
 _NEEDS_A_GPU = (
     r"(CUDA|HIP|NCCL) (driver )?error|CUDA_ERROR_|cudaGetDeviceCount|CUDA unknown error",
@@ -52,7 +53,7 @@ def outage(seen: Situation, vendor: str | None = None) -> Outage | None:
     """The outage that no rule has explained yet, if it is this vendor's."""
     for root in seen.unexplained:
         if root.id == str(LISTING):
-            found = "rocm" if seen.native.get("vendor") == "amd" else "cuda"
+            found = seen.driver_vendor or "cuda"
         elif root.kind == "device-refused" and root.search(_ABOUT_GPUS):
             found = (
                 "rocm"
@@ -79,7 +80,7 @@ def behind_the_driver(seen: Situation) -> list[Failure]:
     ]
 
 
-def unmet(seen: Situation, kind: str) -> list[Failure]:
+def unmet(seen: Situation, kind: Kind) -> list[Failure]:
     """Failed expectations of the GPUs. While the driver is down they say nothing of their own."""
     return [] if outage(seen) else seen.failures(kind)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from gpu_validate.judge.causes.pip import reinstall
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.probes.evidence import Damage, ShadowedModule
+from gpu_validate_suites.contract.facts.python import Damage, ShadowedModule
 
 _UNREADABLE_LIBRARY = r"file too short|invalid ELF header|failed to map segment|cannot read file data"
 

@@ -6,7 +6,8 @@ from gpu_validate.judge import layers
 from gpu_validate.judge.causes.dependents import behind, joined, outage
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.probes.kernel_log import FELL_OFF_THE_BUS, Event
+from gpu_validate_suites.contract.facts.monitor import FELL_OFF_THE_BUS, Event
+from gpu_validate_suites.contract.kinds import Kind
 
 ECC_UNCORRECTABLE = 214
 _ECC = r"uncorrectable ECC error|ECC_UNCORRECTABLE|hipErrorECCNotCorrectable"
@@ -36,7 +37,7 @@ def _reset(seen: Situation, failure: Failure) -> str:
 
 def _sick(
     seen: Situation,
-    kind: str,
+    kind: Kind,
     what: str,
     fix: str | None = None,
     *,

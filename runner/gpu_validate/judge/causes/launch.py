@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from gpu_validate.judge.causes.rule import Finding, Rule, cause
 from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate.launch.transcript import ObstacleKind
 from gpu_validate.report.model import Side
 from gpu_validate_suites.contract.ids import node_of
 
@@ -20,7 +21,7 @@ def _still_running(seen: Situation) -> list[str]:
 
 
 def _obstacle(
-    id: str, description: str, remedy: str, *, side: Side = "launch", signs: Sequence[str] = ()
+    id: ObstacleKind, description: str, remedy: str, *, side: Side = "launch", signs: Sequence[str] = ()
 ) -> Rule:
     """A rule for an obstacle that needs no diagnosis: the launcher's own words say what happened."""
 
@@ -181,10 +182,12 @@ node_down = _obstacle(
 interrupted = _obstacle(
     "interrupted", "A signal ended the run before this target had finished.", "Run again."
 )
-no_report = _obstacle(
+no_report = Rule(
     "no-report",
+    "launch",
     "The matrix has this target, and none of the merged reports does.",
     "See why its job did not run or upload its report.",
+    verdict="incomplete",
 )
 internal_error = _obstacle(
     "internal-error",

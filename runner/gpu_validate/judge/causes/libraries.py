@@ -10,8 +10,8 @@ from gpu_validate.judge.causes.pip import pip, reinstall
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.causes.tensorflow_cuda import TENSORFLOW_LIBRARIES
 from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate_suites.contract.facts.python import ShadowedLibrary
 from gpu_validate_suites.probes import loader
-from gpu_validate_suites.probes.shadows import ShadowedLibrary
 
 
 @cause(

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from gpu_validate.judge.causes.declared import applicable, declared_by, installed_version, unmet
 from gpu_validate.judge.causes.pip import pip, public
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.probes.evidence import Damage
+from gpu_validate_suites.contract.facts.python import Damage
 from gpu_validate_suites.probes.packages import provider
 
 NOT_FOUND = (

@@ -6,6 +6,7 @@ from gpu_validate.judge import layers
 from gpu_validate.judge.causes.dependents import Outage, behind_the_driver, joined, outage
 from gpu_validate.judge.causes.rule import Finding, cause
 from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate_suites.contract.facts.machine import PciGpu
 from gpu_validate_suites.probes import nodes, pci
 
 MAKERS = {"cuda": "NVIDIA", "rocm": "AMD"}
@@ -31,7 +32,7 @@ def signs_of_a_gpu(seen: Situation, vendor: str) -> list[str]:
     return signs[:3] or [f"{path} exists" for path in nodes.matching(machine.get("nodes", {}), pattern)][:1]
 
 
-def _driverless(seen: Situation, vendor: str | None = None) -> tuple[list[pci.PciGpu], list[Failure]]:
+def _driverless(seen: Situation, vendor: str | None = None) -> tuple[list[PciGpu], list[Failure]]:
     """The GPUs, if their maker's driver has taken none, and the failures that this accounts for."""
     down = outage(seen, vendor)
     if down and down.is_vague:
@@ -41,7 +42,7 @@ def _driverless(seen: Situation, vendor: str | None = None) -> tuple[list[pci.Pc
     return [], []
 
 
-def _bindings(gpus: list[pci.PciGpu]) -> list[str]:
+def _bindings(gpus: list[PciGpu]) -> list[str]:
     return [f"{gpu['address']} is bound to {gpu['driver'] or 'no driver'}" for gpu in gpus[:4]]
 
 
@@ -123,7 +124,7 @@ def _lacks_libraries(seen: Situation, down: Outage) -> bool:
     return down.lacks_library and not seen.machine.get("container") and "driver" not in seen.monitor
 
 
-def _how_to_bind(seen: Situation, gpus: list[pci.PciGpu]) -> str | None:
+def _how_to_bind(seen: Situation, gpus: list[PciGpu]) -> str | None:
     if all(map(pci.is_reserved, gpus)):
         return "The GPU is kept for a virtual machine: run in that one, or unbind it from vfio-pci."
     if gpus[0]["vendor"] == "rocm":

@@ -7,8 +7,8 @@ from gpu_validate.judge.causes.dependents import joined, unmet
 from gpu_validate.judge.causes.hardware import by_gpu
 from gpu_validate.judge.causes.rule import Finding, cause, grouped
 from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate_suites.contract.facts.monitor import LINK
 from gpu_validate_suites.contract.ids import CheckId
-from gpu_validate_suites.probes.readings import LINK
 
 _OVER_THE_LINK = ("bandwidth.host_to_device", "bandwidth.device_to_host")
 

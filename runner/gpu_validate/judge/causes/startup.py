@@ -52,7 +52,7 @@ def driver_too_old(seen: Situation) -> Iterator[Finding]:
         if [gpu_code.reaches(failure.data["driver"], floor) for floor in floors] == [True, False]:
             fix = advice(seen, name).build_for_driver(f"{major}.99", otherwise)
         yield Finding(failure.message, [failure], fix=fix, side="image")
-    runs_up_to = seen.native.get("api_version", "") if seen.native.get("vendor") == "nvidia" else ""
+    runs_up_to = seen.newest_cuda or ""
     for name, facts in seen.gpu_builds.items():
         cuda = facts.get("cuda") or ""
         if runs_up_to and release(cuda)[:1] > release(runs_up_to)[:1] and (failures := _on_gpus(seen, name)):

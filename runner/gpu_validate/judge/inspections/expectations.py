@@ -7,6 +7,7 @@ from gpu_validate.judge.situation import Situation
 from gpu_validate.matrix.expectations import Versions
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.ids import CheckId
+from gpu_validate_suites.contract.kinds import Kind
 from gpu_validate_suites.contract.messages import Result
 
 _LIBRARIES = {"cuda": "CUDA", "cudnn": "cuDNN", "nccl": "NCCL", "rocm": "ROCm"}
@@ -34,7 +35,7 @@ def _id(key: str) -> CheckId:
     return CheckId("devices.expect", key.replace("_", "-"))
 
 
-def _version(id: CheckId, what: str, actual: str | None, wanted: Versions, kind: str = "version") -> Result:
+def _version(id: CheckId, what: str, actual: str | None, wanted: Versions, kind: Kind = "version") -> Result:
     if wanted.met_by(actual):
         return passed(id, actual or "")
     return failed(id, kind, f"{what} is {actual or 'not to be determined'}, and {wanted} is expected")
@@ -89,7 +90,7 @@ def _about_each_gpu(seen: Situation, key: str, offenders: list[str]) -> Result:
     return _machine_result(key, met, message, getattr(seen.target.expect, key), "gpu-model")
 
 
-def _machine_result(key: str, met: bool, message: str, wanted: object, kind: str) -> Result:
+def _machine_result(key: str, met: bool, message: str, wanted: object, kind: Kind) -> Result:
     return (
         passed(_id(key), message) if met else failed(_id(key), kind, f"{message}, and {wanted} is expected")
     )

@@ -7,15 +7,16 @@ from gpu_validate.judge import layers
 from gpu_validate.judge.inspections.results import failed, noted, passed, skipped, unanswered
 from gpu_validate.judge.layers import count
 from gpu_validate.judge.situation import Situation
+from gpu_validate_suites.contract.facts.monitor import POWER_BRAKE, THERMAL_SLOWDOWN
 from gpu_validate_suites.contract.ids import CheckId
+from gpu_validate_suites.contract.kinds import Kind
 from gpu_validate_suites.contract.messages import Result
-from gpu_validate_suites.probes.readings import POWER_BRAKE, THERMAL_SLOWDOWN
 
 SEVERAL_POLLS = 3
 SUSTAINED_SHARE, SUSTAINED_SECONDS = 0.01, 0.5  # of a burn; any less is a blip
 
 # The Xids that speak of the hardware, and the cause of each. The others are a program's own bugs.
-XIDS = {
+XIDS: dict[int, Kind] = {
     79: "gpu-lost",
     64: "row-remap-failed",
     **dict.fromkeys([48, 94, 95, 140], "ecc-uncorrectable"),
@@ -29,7 +30,7 @@ Readings = Mapping[str, Any]
 
 class State(NamedTuple):
     message: str
-    kind: str | None = None  # the cause that it is a sign of
+    kind: Kind | None = None  # the cause that it is a sign of
     weight: Literal["fault", "warning"] = "fault"
 
 

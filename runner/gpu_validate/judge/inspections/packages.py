@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import cast
 
 from gpu_validate.judge.causes.declared import applicable
 from gpu_validate.judge.causes.pip import public
 from gpu_validate.judge.inspections.results import failed, passed, unanswered
 from gpu_validate.judge.situation import Situation
 from gpu_validate.report import words
+from gpu_validate_suites.contract.facts.python import Declared
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.contract.requirements import Requirement, canonical, version_matches
-from gpu_validate_suites.probes.packages import Declared, provider
+from gpu_validate_suites.probes.packages import provider
 
 EXTRA = "versions.extra"
 
@@ -40,7 +40,7 @@ def inspect(seen: Situation) -> Iterator[Result]:
 
 
 def _extra(seen: Situation, name: str, extra: str) -> Result:
-    id, known = CheckId(EXTRA, name, extra), cast(Mapping[str, Declared], seen.facts.get("extras"))
+    id, known = CheckId(EXTRA, name, extra), seen.facts.get("extras")
     if known is None:
         return unanswered(id)
     owner = provider(name, known)

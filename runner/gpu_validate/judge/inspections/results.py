@@ -1,6 +1,7 @@
 """Results for the checks that the runner makes itself."""
 
 from gpu_validate_suites.contract.ids import CheckId
+from gpu_validate_suites.contract.kinds import Kind
 from gpu_validate_suites.contract.messages import Result, planned, result_of
 
 
@@ -16,7 +17,7 @@ def skipped(id: CheckId, reason: str, *, backend: str | None = None, device: str
 
 def failed(
     id: CheckId,
-    kind: str,
+    kind: Kind,
     message: str,
     *,
     backend: str | None = None,
@@ -27,7 +28,7 @@ def failed(
     return result_of(planned(id, backend, device), status="failed", kind=kind, message=message, data=data)
 
 
-def noted(id: CheckId, kind: str, message: str, *, device: str | None = None) -> Result:
+def noted(id: CheckId, kind: Kind, message: str, *, device: str | None = None) -> Result:
     """A pass that a rule will warn of."""
     return result_of(planned(id, None, device), status="passed", kind=kind, message=message)
 

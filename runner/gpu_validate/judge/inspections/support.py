@@ -6,9 +6,10 @@ from typing import cast
 from gpu_validate.judge import gpu_code
 from gpu_validate.judge.inspections.results import failed, passed, skipped, unanswered
 from gpu_validate.judge.situation import VENDOR_NAMES, Situation
-from gpu_validate_suites.backends.framework import FrameworkFacts
+from gpu_validate_suites.contract.facts.backends import FrameworkFacts
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.ids import CheckId
+from gpu_validate_suites.contract.kinds import Kind
 from gpu_validate_suites.contract.messages import Result
 
 _PARTS = ("torchvision", "torchaudio", "rocblas")
@@ -44,7 +45,7 @@ def _arch(name: str, facts: FrameworkFacts, arch: str) -> Result:
     for part, archs in code_by_part(name, facts).items():
         if not gpu_code.route(arch, archs, facts.get("cuda")):
             message = f"{build if part == name else part} has no code for {arch}, only for {' '.join(archs)}"
-            kind = "gfx-uncovered" if arch.startswith("gfx") else "sm-uncovered"
+            kind: Kind = "gfx-uncovered" if arch.startswith("gfx") else "sm-uncovered"
             return failed(id, kind, message, backend=name, arch=arch, framework=name, part=part)
     by_ptx = gpu_code.route(arch, facts["archs"], facts.get("cuda")) == "ptx"
     return passed(id, "from PTX, which the driver compiles at first use" if by_ptx else "", backend=name)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from gpu_validate_suites.backends.native.facts import NO_DEVICE
 from gpu_validate_suites.backends.native.startup import start
+from gpu_validate_suites.contract.drivers import NO_DEVICE
 from gpu_validate_suites.contract.outcomes import Failed
 
 

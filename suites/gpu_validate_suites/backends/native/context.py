@@ -10,8 +10,8 @@ from typing import Any, Callable
 
 from gpu_validate_suites.backends.native.buffers import POISON, Buffer, HostBuffer, common_size
 from gpu_validate_suites.backends.native.drivers import Driver
-from gpu_validate_suites.backends.native.facts import NativeDevice
 from gpu_validate_suites.backends.native.kernels import BLOCK, COMMON, module_of
+from gpu_validate_suites.contract.facts.backends import NativeDevice
 from gpu_validate_suites.contract.outcomes import DriverError
 
 EVENT_RESOLUTION = 0.0005  # milliseconds

@@ -6,16 +6,19 @@ import ctypes
 import threading
 import uuid
 from abc import ABC, abstractmethod
+from typing import Literal
 
 from gpu_validate_suites.backends.native import hiprtc, kernels, libraries, tables
 from gpu_validate_suites.backends.native.binding import Binding
+from gpu_validate_suites.contract.drivers import Vendor
+from gpu_validate_suites.contract.facts.backends import NativeFacts
 from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.contract.outcomes import Failed
 
 
 class Driver(Binding, ABC):
-    accelerator: str
-    vendor: str
+    accelerator: Vendor
+    vendor: Literal["nvidia", "amd"]
     path: str
 
     def text(self, operation: str, device: int) -> str:
@@ -56,7 +59,7 @@ class Cuda(Driver):
     accelerator = "cuda"
     vendor = "nvidia"
 
-    def __init__(self, publish: Publish) -> None:
+    def __init__(self, publish: Publish[NativeFacts]) -> None:
         library, self.path = libraries.open_first(libraries.cuda_candidates(), "cuInit")
         super().__init__(library, tables.CUDA)
 
@@ -90,7 +93,7 @@ class Hip(Driver):
     accelerator = "rocm"
     vendor = "amd"
 
-    def __init__(self, publish: Publish) -> None:
+    def __init__(self, publish: Publish[NativeFacts]) -> None:
         library, self.path = libraries.open_first(libraries.hip_candidates(), "hipInit")
         super().__init__(library, tables.HIP)
         self._publish = publish

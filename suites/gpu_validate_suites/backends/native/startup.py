@@ -7,9 +7,9 @@ from typing import Any, Callable, cast
 
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.drivers import Cuda, Driver, Hip
-from gpu_validate_suites.backends.native.facts import NativeDevice
 from gpu_validate_suites.backends.native.libraries import LoadError
-from gpu_validate_suites.contract.drivers import COMPUTE_MODES, CallError
+from gpu_validate_suites.contract.drivers import COMPUTE_MODES
+from gpu_validate_suites.contract.facts.backends import NativeDevice, NativeFacts
 from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.contract.outcomes import DriverError, Skip
 
@@ -29,7 +29,7 @@ OPTIONAL_ATTRIBUTES: dict[str, Callable[[int], object]] = {
 _BEHIND_A_FRAMEWORK: dict[str, list[Context]] = {}
 
 
-def start(accelerator: str | None, publish: Publish) -> list[Context]:
+def start(accelerator: str | None, publish: Publish[NativeFacts]) -> list[Context]:
     if accelerator not in DRIVERS:
         raise ValueError(f"the native back end drives cuda and rocm, not {accelerator}")
     publish({"vendor": DRIVERS[accelerator].vendor})
@@ -45,7 +45,7 @@ def start(accelerator: str | None, publish: Publish) -> list[Context]:
         driver.call("init", 0)
         count = driver.get("device_count")
     except DriverError as error:
-        publish({"init_error": error.data})
+        publish({"init_error": error.fact})
         raise
     contexts = [Context(driver, index, _describe(driver, index)) for index in range(count)]
     publish({"devices": [context.facts for context in contexts]})
@@ -71,7 +71,7 @@ def _describe(driver: Driver, index: int) -> NativeDevice:
         facts["memory"] = driver.get("total_memory", device)
         facts["multiprocessors"] = driver.attribute("multiprocessors", device)
     except DriverError as error:
-        facts["error"] = cast(CallError, error.data)
+        facts["error"] = error.fact
         return cast(NativeDevice, facts)
     with suppress(DriverError):
         facts["pci"] = driver.text("pci", device).lower()

@@ -11,9 +11,9 @@ import tensorflow as tf
 from gpu_validate_suites.backends.arrays import DTYPES, Array
 from gpu_validate_suites.backends.base import Tensor
 from gpu_validate_suites.backends.capabilities import Copies, GpuLibraries, Scatters, Xla
-from gpu_validate_suites.backends.framework import FrameworkFacts, GpuFacts
 from gpu_validate_suites.backends.tensorflow.build import cudnn_version, vendor
 from gpu_validate_suites.backends.tensorflow.device import TensorFlowDevice
+from gpu_validate_suites.contract.facts.backends import FrameworkFacts, GpuFacts
 from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.contract.outcomes import Mismatch, Skip
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _DEVICE_TYPES = {"cuda": "GPU", "rocm": "GPU", "mps": "GPU", "xpu": "XPU", "mlu": "MLU"}
 
 
-def load(accelerator: str | None, publish: Publish) -> TensorFlowBackend:
+def load(accelerator: str | None, publish: Publish[FrameworkFacts]) -> TensorFlowBackend:
     kind = vendor() if accelerator == "gpu" else accelerator
     # To TensorFlow every vendor's device is a GPU, so the build tells which one it found.
     reachable = kind in _DEVICE_TYPES and vendor() == (kind if kind in ("cuda", "rocm") else None)

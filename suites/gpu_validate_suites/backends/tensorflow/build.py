@@ -8,7 +8,8 @@ import re
 
 import tensorflow as tf
 
-from gpu_validate_suites.backends.framework import FrameworkFacts
+from gpu_validate_suites.contract.drivers import Vendor
+from gpu_validate_suites.contract.facts.backends import FrameworkFacts
 from gpu_validate_suites.probes import fatbin
 from gpu_validate_suites.probes.files import read
 
@@ -31,7 +32,7 @@ _WITH_KERNELS = (
 )
 
 
-def vendor() -> str | None:
+def vendor() -> Vendor | None:
     return "rocm" if tf.test.is_built_with_rocm() else "cuda" if tf.test.is_built_with_cuda() else None
 
 

@@ -20,8 +20,8 @@ from gpu_validate_suites.backends.capabilities import (
     Scans,
     Scatters,
     Training,
+    require_bfloat16_units,
 )
-from gpu_validate_suites.backends.framework import require_bfloat16_units
 from gpu_validate_suites.contract.outcomes import Skip
 
 _ELEMENT_TESTS = {"contains_nan": "is_nan", "contains_inf": "is_inf", "is_finite": "is_finite"}

@@ -7,8 +7,8 @@ import re
 
 import tensorflow as tf
 
-from gpu_validate_suites.backends.framework import FrameworkFacts
 from gpu_validate_suites.backends.tensorflow.build import FOLDER, settings, vendor
+from gpu_validate_suites.contract.facts.backends import FrameworkFacts
 from gpu_validate_suites.probes import lazy
 
 # Each library, and the setting that gives the version in its name. Without all, TensorFlow lists no GPU.

@@ -14,9 +14,9 @@ import torch
 from gpu_validate_suites.backends.arrays import DTYPES, Array
 from gpu_validate_suites.backends.base import Tensor
 from gpu_validate_suites.backends.capabilities import Collectives, Copies, GpuLibraries, Outcome, Scatters
-from gpu_validate_suites.backends.framework import FrameworkFacts, GpuFacts
 from gpu_validate_suites.backends.torch.build import cudnn_version, vendor
 from gpu_validate_suites.backends.torch.device import TorchDevice
+from gpu_validate_suites.contract.facts.backends import FrameworkFacts, GpuFacts
 from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.contract.outcomes import Mismatch, Skip
 
@@ -24,19 +24,19 @@ if TYPE_CHECKING:
     from gpu_validate_suites.probes.lazy import Opener
 
 
-def load(accelerator: str | None, publish: Publish) -> TorchBackend:
+def load(accelerator: str | None, publish: Publish[FrameworkFacts]) -> TorchBackend:
     kind = vendor() if accelerator == "gpu" else accelerator
     gpus: list[GpuFacts] = []
     if kind in ("mps", "xpu", "mlu"):
         gpus = [_other_device(kind, index) for index in range(_count(kind))]
-    elif kind and kind == vendor():
-        gpus = _gpus(kind, publish)
+    elif (built_for := vendor()) and kind == built_for:
+        gpus = _gpus(built_for, publish)
     others = {other: _count(other) for other in ("mps", "xpu")} if accelerator else {}
     publish({"devices": gpus, "other_accelerators": {name: count for name, count in others.items() if count}})
     return TorchBackend(gpus)
 
 
-def _gpus(kind: str, publish: Publish) -> list[GpuFacts]:
+def _gpus(kind: str, publish: Publish[FrameworkFacts]) -> list[GpuFacts]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         available = torch.cuda.is_available()

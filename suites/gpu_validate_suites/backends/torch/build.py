@@ -8,10 +8,11 @@ from typing import Any, Callable
 
 import torch
 
-from gpu_validate_suites.backends.framework import FrameworkFacts
+from gpu_validate_suites.contract.drivers import Vendor
+from gpu_validate_suites.contract.facts.backends import FrameworkFacts
 
 
-def vendor() -> str | None:
+def vendor() -> Vendor | None:
     # A ROCm build presents itself as CUDA in every other way.
     return "rocm" if torch.version.hip else "cuda" if torch.version.cuda else None
 

@@ -22,8 +22,8 @@ from gpu_validate_suites.backends.capabilities import (
     Scans,
     Scatters,
     Training,
+    require_bfloat16_units,
 )
-from gpu_validate_suites.backends.framework import require_bfloat16_units
 from gpu_validate_suites.contract.outcomes import Skip
 
 _INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}

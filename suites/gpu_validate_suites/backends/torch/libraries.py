@@ -9,8 +9,8 @@ import re
 
 import torch
 
-from gpu_validate_suites.backends.framework import FrameworkFacts
 from gpu_validate_suites.backends.torch.build import vendor
+from gpu_validate_suites.contract.facts.backends import FrameworkFacts
 from gpu_validate_suites.contract.outcomes import Failed
 from gpu_validate_suites.probes import elf, fatbin, lazy
 from gpu_validate_suites.probes.files import entries

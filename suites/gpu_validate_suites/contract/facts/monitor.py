@@ -1,4 +1,4 @@
-"""What a GPU reports of its own state, in one shape for both vendors."""
+"""What each GPU reports of its own state, in one shape for both vendors."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from gpu_validate_suites.contract.drivers import CallError
 
 POWER_BRAKE = 0x80  # bits of `clock_reasons`
 THERMAL_SLOWDOWN = 0x20 | 0x40
+LINK = ("link_gen", "link_gen_max", "link_width", "link_width_max")
+FELL_OFF_THE_BUS = 79  # its Xid
 
 
 class Process(TypedDict):
@@ -63,4 +65,21 @@ class GpuReadings(TypedDict, total=False):
     processes: list[Process]
 
 
-LINK = ("link_gen", "link_gen_max", "link_width", "link_width_max")
+class Event(TypedDict):
+    pci: str
+    xid: int
+    sequence: int  # of the record; it only grows
+    text: str
+
+
+class NvmlFacts(TypedDict, total=False):
+    library: str  # the file that was mapped
+    error: CallError  # 12: there is no library; 9: no kernel module; 18: their versions differ
+    driver: str  # 580.65.06
+    gpus: list[GpuReadings]
+
+
+class MonitorFacts(NvmlFacts, total=False):
+    source: str  # NVML or amdgpu
+    kernel_log: list[Event] | None
+    exclusive: bool  # some GPU admits one process at a time

@@ -1,0 +1,42 @@
+"""All that a target says of itself. A key is absent where reading did not get that far."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Mapping, TypedDict, cast
+
+if TYPE_CHECKING:
+    from gpu_validate_suites.contract.facts.backends import FrameworkFacts, NativeFacts
+    from gpu_validate_suites.contract.facts.machine import MachineFacts, SystemFacts
+    from gpu_validate_suites.contract.facts.monitor import MonitorFacts
+    from gpu_validate_suites.contract.facts.python import Declared, Evidence, PytestFacts, Required
+
+
+class RunFacts(TypedDict):
+    accelerator: str  # what the agent made of `auto` or `gpu`
+
+
+class Facts(TypedDict, total=False):
+    """Each framework adds a key of its own name: see `of_backend`."""
+
+    run: RunFacts
+    system: SystemFacts
+    env: dict[str, str]
+    machine: MachineFacts
+    host: MachineFacts  # as the runner sees it, when the engine refused to start the target
+    other_accelerators: dict[str, int]
+    monitor: MonitorFacts
+    monitor_after: MonitorFacts
+    native: NativeFacts
+    packages: dict[str, str]  # name to version
+    requirements: dict[str, list[str]]  # what the frameworks and their companions declare
+    contested_files: dict[str, list[str]]  # libraries that several nvidia-* wheels own
+    extras: dict[str, Declared]
+    required: dict[str, Required]
+    checkouts: dict[str, str | None]  # by package, its source in the runner's folder
+    pytest: PytestFacts
+    evidence: Evidence
+
+
+def of_backend(facts: Facts, name: str) -> FrameworkFacts:
+    """Empty for one that did not load."""
+    return cast("Mapping[str, FrameworkFacts]", facts).get(name, {})

@@ -1,0 +1,71 @@
+"""The system, and the GPUs that the kernel shows without any driver library."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+
+class SystemFacts(TypedDict, total=False):
+    os: str
+    platform: str
+    kernel: str
+    arch: str
+    libc: str
+    hostname: str
+    cpu: str
+    cpu_count: int
+    cpu_features: list[str]
+    python: str
+    python_compiler: str
+    executable: str
+    standard_library: str
+    temporary_folder: str | None
+    shm: int | None  # bytes
+    memlock: int | None  # bytes; None is unlimited
+
+
+class Node(TypedDict):
+    error: str | None  # EACCES comes from the file's mode, and EPERM from the device cgroup
+    group: int
+    mode: str
+
+
+class PciGpu(TypedDict):
+    address: str
+    vendor: str  # cuda or rocm
+    driver: str | None
+    integrated: bool
+
+
+class KfdGpu(TypedDict):
+    pci: str  # partitions differ in the function
+    arch: str
+    render: str  # its device node
+    integrated: bool
+
+
+class ModuleGpu(TypedDict):
+    pci: str
+    node: str | None
+    excluded: bool  # the administrator told the module to leave it alone
+
+
+class ModuleFacts(TypedDict, total=False):
+    version: str  # of the loaded module
+    gpus: list[ModuleGpu]
+    installed: bool  # for the running kernel; this and the next are read only when it is not loaded
+    secure_boot: bool
+
+
+class MachineFacts(TypedDict, total=False):
+    pci: list[PciGpu]
+    nodes: dict[str, Node]
+    kfd: list[KfdGpu]
+    nvidia_module: ModuleFacts
+    container: bool
+    slurm: bool  # inside a job
+    wsl: bool
+    wsl_cuda: bool  # Windows has handed in its NVIDIA driver
+    tegra: bool
+    infiniband: bool
+    libcuda_by_entry: dict[str, str]  # the file that an entry of LD_LIBRARY_PATH or LD_PRELOAD leads to

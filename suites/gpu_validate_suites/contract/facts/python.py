@@ -1,0 +1,70 @@
+"""What is installed in the target's Python, and what its own tests did."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+
+class Required(TypedDict, total=False):
+    state: Literal["absent", "broken", "imported"]
+    version: str | None
+
+
+class Declared(TypedDict):
+    version: str
+    extras: list[str]
+    requirements: list[str]
+
+
+class Damage(TypedDict):
+    distribution: str
+    path: str
+    size: int | None  # None: the file is missing
+    recorded: int
+    truncated: bool  # an ELF file that ends before its header says
+
+
+class Suspect(TypedDict):
+    """A distribution whose files a failure mentions."""
+
+    version: str
+    flavour: str | None  # cpu, cu130, rocm7.2
+    requirements: list[str]
+    # For an extension of torch: each library that it cannot find, and the file that needs it.
+    lacks: dict[str, str]
+
+
+class ShadowedModule(TypedDict):
+    module: str
+    path: str
+    hides: str
+
+
+class ShadowedLibrary(TypedDict):
+    path: str
+    loaded: bool  # or else it only lies where the loader looks
+    entry: str | None  # of LD_PRELOAD or LD_LIBRARY_PATH, that leads to it
+    hides: str | None  # the wheel's copy
+    distribution: str | None
+    lacks: list[str]  # symbols that the errors name, and that only the wheel's copy has
+    breaks: list[str]  # the checks whose import succeeds without `entry`
+
+
+class Evidence(TypedDict, total=False):
+    versions: dict[str, str]  # of every distribution
+    owners: dict[str, str]  # file to distribution
+    suspects: dict[str, Suspect]
+    damaged: list[Damage]
+    shadowed_modules: list[ShadowedModule]
+    shadowed_libraries: list[ShadowedLibrary]
+    flushing_library: str | None
+
+
+class PytestFacts(TypedDict, total=False):
+    version: str
+    paths: list[str]
+    uninstalled: str | None  # the project, if the tests had to import its checkout
+    preferred: dict[str, str]  # by module, the installed file that won over the project's
+    deselected: int
+    selected_by_environment: list[str]  # the options in PYTEST_ADDOPTS that leave tests out
+    passed_on_gpu: bool

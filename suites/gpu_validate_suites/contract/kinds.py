@@ -1,0 +1,59 @@
+"""The kinds of failure. A check or an inspection gives one, and the rules pick failures by it."""
+
+from typing import Literal
+
+Kind = Literal[
+    # Of any check.
+    "crash",
+    "exception",
+    "failed",
+    "hang",
+    "no-room",
+    "nothing",
+    # Of a computation.
+    "flush-to-zero",
+    "mismatch",
+    "misplaced",
+    "not-covered",
+    "shm",
+    "too-slow",
+    "unmeasured",
+    # Of the driver, and the built-in kernels.
+    "compiler",
+    "driver",
+    "driver-version",
+    "library",
+    "monitor",
+    "native-unavailable",
+    "no-device",
+    # Of the GPUs that are there.
+    "gpu-busy",
+    "gpu-count",
+    "gpu-model",
+    "withheld",
+    # Of a GPU's health. Each is also the id of its cause.
+    "ecc-uncorrectable",
+    "gpu-lost",
+    "memory-error",
+    "power-brake",
+    "row-remap-failed",
+    "row-remap-pending",
+    "thermal-throttle",
+    "xid-logged",
+    # Of a framework's build.
+    "cpu-build",
+    "driver-floor",
+    "foreign-arch",
+    "gfx-uncovered",
+    "no-gpu-build",
+    "sm-uncovered",
+    "undetermined",
+    "unreached",
+    "wrong-vendor",
+    # Of a package.
+    "absent",
+    "extra",
+    "version",
+    # Of a comparison with a baseline.
+    "regression",
+]
