@@ -10,7 +10,7 @@ import click
 
 from gpu_validate.cli.program import program
 from gpu_validate.judge import explain
-from gpu_validate.matrix import schema
+from gpu_validate.matrix.keys import schema
 from gpu_validate.report import files
 from gpu_validate_suites.checks.kit import registry
 from gpu_validate_suites.contract.suites import SUITES

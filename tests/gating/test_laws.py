@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import gpu_validate
 from gpu_validate.judge.gating import baseline, diff, proof, stored, waivers
 from gpu_validate.launch.order import Order
-from gpu_validate.matrix import flags
+from gpu_validate.matrix.expand import flags
 from gpu_validate.matrix.load import load
 from gpu_validate.matrix.options import Options
 from gpu_validate.report.merge import merge

@@ -4,8 +4,8 @@ from datetime import date
 
 import pytest
 
-from gpu_validate.judge import gpu_code
 from gpu_validate.judge.explain import suggest
+from gpu_validate.judge.knowledge import gpu_code
 from gpu_validate.judge.verdict import Policy, judge_run
 from gpu_validate.launch.transcript import Transcript
 from gpu_validate.matrix.model import Target

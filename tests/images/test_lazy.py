@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gpu_validate_suites.probes import elf, fatbin
+from gpu_validate_suites.probes.libraries import elf, fatbin
 from tests.images.environments import build_library
 
 pytestmark = pytest.mark.tier("wheels")

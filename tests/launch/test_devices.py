@@ -9,7 +9,7 @@ from gpu_validate.launch.container import devices
 from gpu_validate.launch.transcript import ObstacleError
 from gpu_validate.matrix.load import load
 from gpu_validate.matrix.options import Options
-from gpu_validate_suites.probes import kfd, machine
+from gpu_validate_suites.probes.gpu import kfd, presence
 
 NVIDIA_RUNTIME = {"Runtimes": {"nvidia": {}}}
 ONLY_CDI = {"DiscoveredDevices": [{"Source": "cdi", "ID": "nvidia.com/gpu=0"}]}
@@ -18,8 +18,8 @@ ONLY_CDI = {"DiscoveredDevices": [{"Source": "cdi", "ID": "nvidia.com/gpu=0"}]}
 @pytest.fixture
 def grant(tmp_path, monkeypatch):
     def grant(keys, host="cpu", info=None, local=True):
-        monkeypatch.setattr(machine, "resolve", lambda accelerator, hardware: host)
-        monkeypatch.setattr(machine, "in_container", lambda: False)
+        monkeypatch.setattr(presence, "resolve", lambda accelerator, hardware: host)
+        monkeypatch.setattr(presence, "in_container", lambda: False)
         (tmp_path / "m.yaml").write_text(f"{{version: 1, targets: {{a: {{image: x, {keys}}}}}}}")
         (target,) = load(tmp_path / "m.yaml", Options()).targets
         return devices.grant(target, SimpleNamespace(is_local=local, info=info or {}))
@@ -106,7 +106,7 @@ def test_some_amd_gpus_and_their_groups(grant, monkeypatch, tmp_path):
 
 
 @pytest.mark.tier("docker")
-@pytest.mark.skipif(machine.resolve("auto", hardware=True) != "cpu", reason="needs a machine with no GPU")
+@pytest.mark.skipif(presence.resolve("auto", hardware=True) != "cpu", reason="needs a machine with no GPU")
 def test_an_engine_that_refuses_the_devices_fails_the_target(docker):
     targets = {name: docker.target(accelerator=name) for name in ("cuda", "rocm", "gpu")}
     targets["other"] = docker.target(docker={"devices": ["/dev/no-such-device"]})

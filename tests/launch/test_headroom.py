@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from gpu_validate_suites.probes import memory
+from gpu_validate_suites.probes.machine import memory
 from tests.support.images import MOUNTED_PACKAGES, SITE_PACKAGES
 from tests.support.processes import eventually
 

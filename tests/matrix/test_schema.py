@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from gpu_validate.matrix import limits
-from gpu_validate.matrix.schema import json_schema, reference
+from gpu_validate.matrix.keys.schema import json_schema, reference
 
 PAGE = (Path(__file__).parents[2] / "docs/matrix.md").read_text()
 EXAMPLES = [

@@ -9,7 +9,7 @@ import pytest
 
 from gpu_validate_suites.backends import native
 from gpu_validate_suites.backends.native import libraries
-from gpu_validate_suites.probes import amdgpu, nvml
+from gpu_validate_suites.probes.gpu import amdgpu, nvml
 from tests.support import sim
 
 

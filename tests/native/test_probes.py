@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from gpu_validate_suites.contract.facts.monitor import LINK
-from gpu_validate_suites.probes import amdgpu, nvml, pcie
+from gpu_validate_suites.probes.gpu import amdgpu, nvml
+from gpu_validate_suites.probes.machine import pcie
 from tests.sim import sysfs
 from tests.support.sim import MIB, Gpu, Machine
 

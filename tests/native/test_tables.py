@@ -7,7 +7,8 @@ import pynvml
 import pytest
 
 from gpu_validate_suites.backends.native import tables
-from gpu_validate_suites.probes import nvml, readings
+from gpu_validate_suites.probes import readings
+from gpu_validate_suites.probes.gpu import nvml
 from tests.sim import build
 from tests.support import tiers
 

@@ -64,6 +64,39 @@ def test_a_suite_joins_its_level_and_can_fail_a_run(source, runs):
     assert (run.code, statuses, run.causes) == (1, ["passed", "failed"], ["unknown"]), run
 
 
+CAUSE = """
+from gpu_validate.judge.causes.rule import Finding, cause, headline
+
+
+@cause("licence-server-down", "machine", remedy="Start the licence server.", signs=[r"FlexNet error -15"])
+def licence_server_down(seen):
+    '''A library could not check out its licence.'''
+    if failures := [each for each in seen.errors() if each.search(r"FlexNet error -15")]:
+        yield Finding("the licence server does not answer", failures, [headline(failures[0])])
+"""
+
+
+@pytest.mark.tier("toolchains")
+def test_a_cause_explains_a_run_and_a_log(source):
+    source.add(
+        "gpu_validate/judge/causes/environment/licences.py",
+        CAUSE,
+        to="gpu_validate/judge/causes/catalog.py",
+        after="        execution.import_hang,",
+        line="        licences.licence_server_down,",
+    )
+    catalog = source.folder / "source/gpu_validate/judge/causes/catalog.py"
+    catalog.write_text(catalog.read_text().replace("    libraries,", "libraries, licences,"))
+    run = add_suite(source, "shared")()
+    assert (run.code, run.causes, run.cause["fix"]) == (
+        1,
+        ["licence-server-down"],
+        "Start the licence server.",
+    ), run
+    (source.folder / "job.log").write_text("RuntimeError: FlexNet error -15")
+    assert "could not check out its licence" in source.run("explain", "job.log").stdout
+
+
 # An inference runtime: it can add, and nothing more.
 FRAMEWORK = """
 import abacus

@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Hashable, Iterator
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpu_validate.api.interruption import Interruption
+from gpu_validate.api.settings import Settings
 from gpu_validate.errors import Interrupted
 from gpu_validate.launch import dispatch
 from gpu_validate.launch.order import Order, Watcher
@@ -26,16 +26,6 @@ from gpu_validate.version import __version__
 
 if TYPE_CHECKING:
     from gpu_validate.judge.gating.pairing import Baseline
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What a run is told beside the keys of its targets."""
-
-    out: Path | None
-    jobs: int | None = None
-    strict: bool = False
-    baseline: Path | None = None
 
 
 def run(

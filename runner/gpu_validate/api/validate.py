@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal, TypeGuard
 
 from gpu_validate.api.interruption import Interruption
-from gpu_validate.api.run import Settings, run
+from gpu_validate.api.run import run
+from gpu_validate.api.settings import Settings
 from gpu_validate.errors import UsageError
 from gpu_validate.launch.order import Watcher
 from gpu_validate.matrix.options import Options
@@ -48,10 +49,6 @@ def validate(
     """
     if _names_something(out):
         files.withdraw(Path(out), [Path(each) for each in (matrix, baseline) if _names_something(each)])
-    if jobs is not None and (type(jobs) is not int or jobs < 1):
-        raise UsageError(f"jobs: {jobs!r} is not a number of targets to run at once; write 1 or more")
-    if not isinstance(strict, bool):
-        raise UsageError(f"strict: {strict!r} is neither True nor False")
     # An unset variable in the caller's script must not get this machine validated in place of an image.
     for name, place in {
         "matrix": matrix,

@@ -1,35 +1,35 @@
-"""The GitHub Action: its inputs become a command line, and the result outputs, a summary and annotations."""
+"""The GitHub Action: run the command that its inputs name, then write outputs, a summary and annotations."""
 
 import glob
-import io
 import os
 import shutil
 import sys
 import textwrap
 import uuid
 from collections.abc import Mapping
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple
 
+from gpu_validate.api.merge import merged
+from gpu_validate.api.settings import Settings
 from gpu_validate.cli.options import DEFAULT_OUT
-from gpu_validate.cli.output import complain, say
+from gpu_validate.cli.output import conclude, say
+from gpu_validate.cli.plan import github_matrix
 from gpu_validate.cli.process import run_and_exit
-from gpu_validate.cli.program import invoke
-from gpu_validate.errors import Interrupted, Unwritable, UsageError
+from gpu_validate.cli.program import give_up
+from gpu_validate.cli.run import run_and_show
+from gpu_validate.errors import Interrupted, UsageError
+from gpu_validate.matrix.load import load
+from gpu_validate.matrix.options import OPTIONS, Options
 from gpu_validate.report import files, github, markdown, text
 from gpu_validate.report.model import Report
 
 Inputs = Mapping[str, str]
 
-# The inputs that are one option each, and those that are an option for each line.
-SINGLE = (
-    *("image", "python", "accelerator", "level", "duration", "expect-gpus"),
-    *("timeout", "check-timeout", "pull", "jobs", "baseline"),
-)
-REPEATED = {"target": "target", "frameworks": "framework", "suites": "suite", "require": "require"}
+# The field of `Options` behind each input that overrides a key.
+OVERRIDES = {name.replace("_", "-").replace("targets", "target"): name for name in OPTIONS}
 TAKEN_BY = {
-    "run": ("matrix", "hardware", "strict", *SINGLE, *REPEATED),
+    "run": ("matrix", "strict", "jobs", "baseline", *OVERRIDES),
     "plan": ("matrix", "target"),
     "report": ("matrix", "reports"),
 }
@@ -60,11 +60,9 @@ def main() -> int:
     try:
         out = Path(os.path.abspath(out))
         outcome = execute(inputs, out)
-    except Interrupted as interrupted:
-        outcome = Outcome(128 + interrupted.signal)
-    except (UsageError, Unwritable, OSError) as error:
-        complain(str(error))
-        outcome = Outcome(2 if isinstance(error, UsageError) else 3, problem=str(error))
+    except (Interrupted, Exception) as error:
+        code, problem = give_up(error)
+        outcome = Outcome(code, problem=problem)
     handed_on = _append(steering["OUTPUT"], "".join(_output(*each) for each in outputs(outcome, out).items()))
     if outcome.report:
         _append(steering["STEP_SUMMARY"], markdown.render(outcome.report))
@@ -82,50 +80,52 @@ def main() -> int:
 
 
 def execute(inputs: Inputs, out: Path) -> Outcome:
-    command, stored = inputs["command"] or "run", out / "report.json"
-    read = [
-        *(Path(inputs[name]) for name in ("matrix", "baseline") if inputs[name]),
-        *(path for line in _lines(inputs["reports"]) for path in _reports(line, out)),
-    ]
+    command = inputs["command"] or "run"
+    matrix, baseline = (Path(inputs[name]) if inputs[name] else None for name in ("matrix", "baseline"))
+    found = {line: _reports(line, out) for line in _lines(inputs["reports"])}
+    reports = sorted({Path(os.path.abspath(path)) for paths in found.values() for path in paths})
     if command != "plan":
-        files.withdraw(out, read)
-    arguments, before = command_line(command, inputs, out), _identity(stored)
-    with redirect_stdout(_Echo(sys.stdout)) as printed, redirect_stderr(_Echo(sys.stderr)) as complaints:
-        code = invoke(arguments)
-    if command == "plan" and code == 0:
-        return Outcome(code, plan=printed.last)
-    if code != 2 and _identity(stored) not in (None, before):
-        report = files.read(stored)
-        if report.exit_code == code:
-            return Outcome(code, report)
-    return Outcome(code or 3, problem=complaints.last.removeprefix("gpu-validate: ") if code < 128 else "")
+        files.withdraw(out, [matrix, baseline, *reports])
+    _check_inputs(command, inputs)
+    if command == "plan":
+        if not matrix:
+            raise UsageError("`command: plan` needs a matrix")
+        say(plan := github_matrix(load(matrix, _options(inputs), environ=None).targets))
+        return Outcome(0, plan=plan)
+    if command == "report":
+        # With a matrix, a job that left no report is a result: its target is incomplete.
+        if not matrix and not (found and all(found.values())):
+            absent = next((line for line, paths in found.items() if not paths), None)
+            raise UsageError(
+                f"reports: there is no report.json at {absent}" if absent else "reports: name at least one"
+            )
+        report = merged(reports, matrix, out)
+        conclude(report, out, reports, 0)
+    else:
+        jobs: Any = int(inputs["jobs"]) if inputs["jobs"].isdecimal() else inputs["jobs"] or None
+        settings = Settings(out, jobs, bool(_switch(inputs, "strict")), baseline)
+        given = {**inputs, "accelerator": inputs["accelerator"] or ("" if matrix else "gpu")}
+        report = run_and_show(matrix, _options(given), settings)
+    return Outcome(report.exit_code, report)
 
 
-def command_line(command: str, inputs: Inputs, out: Path) -> list[str]:
-    """Every value is tied to its option, so that none can be taken for another."""
+def _check_inputs(command: str, inputs: Inputs) -> None:
     if command not in TAKEN_BY:
         raise UsageError(f"command: {command!r} is none of {', '.join(TAKEN_BY)}")
     _switch(inputs, "fail-on-error")
     given = {name for names in TAKEN_BY.values() for name in names if inputs[name]}
     if stray := given - {*TAKEN_BY[command], *(() if _switch(inputs, "strict") else ["strict"])}:
         raise UsageError(f"`command: {command}` does not take {', '.join(sorted(stray))}")
-    matrix = [inputs["matrix"]] if inputs["matrix"] else []
-    if command == "report":
-        found = {line: _reports(line, out) for line in _lines(inputs["reports"])}
-        # With a matrix, a job that left no report is a result: its target is incomplete.
-        if not matrix and (absent := [line for line, paths in found.items() if not paths]):
-            raise UsageError(f"reports: there is no report.json at {absent[0]}")
-        reports = sorted({os.path.abspath(path) for paths in found.values() for path in paths})
-        return ["report", f"--out={out}", *(f"--matrix={path}" for path in matrix), "--", *reports]
 
-    options = [f"--{option}={line}" for name, option in REPEATED.items() for line in _lines(inputs[name])]
-    if command == "plan":
-        return ["plan", "--format=github", *options, "--", *matrix]
-    values = {**inputs, "accelerator": inputs["accelerator"] or ("" if matrix else "gpu")}
-    options += [f"--{name}={values[name]}" for name in SINGLE if values[name]]
-    options += {True: ["--hardware"], False: ["--no-hardware"], None: []}[_switch(inputs, "hardware")]
-    options += ["--strict"] if _switch(inputs, "strict") else []
-    return ["run", f"--out={out}", *options, "--", *matrix]
+
+def _options(inputs: Inputs) -> Options:
+    values: dict[str, Any] = {}
+    for name, field in OVERRIDES.items():
+        if OPTIONS[field].repeats:
+            values[field] = tuple(_lines(inputs[name]))
+        else:
+            values[field] = (inputs[name] or None) if OPTIONS[field].metavar else _switch(inputs, name)
+    return Options(**values)
 
 
 def outputs(outcome: Outcome, out: Path) -> dict[str, str]:
@@ -165,14 +165,6 @@ def _reports(pattern: str, out: Path) -> list[Path]:
     return found
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns
-
-
 def _output(name: str, value: str) -> str:
     delimiter = uuid.uuid4().hex
     return f"{name}<<{delimiter}\n{value}\n{delimiter}\n"
@@ -186,22 +178,6 @@ def _append(path: str, content: str) -> bool:
         say(github.command("warning", "gpu-validate", f"cannot write to {path}: {error.strerror}"))
         return False
     return True
-
-
-class _Echo(io.StringIO):
-    """Passes text on, and remembers the last message."""
-
-    def __init__(self, stream: TextIO) -> None:
-        super().__init__()
-        self._stream = stream
-        self.last = ""
-
-    def write(self, message: str) -> int:
-        self.last = message.strip() or self.last
-        return self._stream.write(message)
-
-    def flush(self) -> None:
-        self._stream.flush()
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def explain(subject: str | None) -> int:
 
 
 def _read(subject: str, ids: list[str]) -> str:
-    from gpu_validate.matrix.values import suggest
+    from gpu_validate.matrix.keys.values import suggest
 
     try:
         if subject == "-":

@@ -10,24 +10,20 @@ import click
 from gpu_validate.cli import options
 from gpu_validate.cli.output import say
 from gpu_validate.errors import Unwritable, UsageError
+from gpu_validate.matrix.options import Options
 
 
 @click.command()
 @click.argument("file", type=options.PATH, default="matrix.yaml")
-@options.image
-@options.python
-@options.accelerator
-@options.hardware
-@options.framework
-@options.pull
+@options.overriding("image", "python", "accelerator", "hardware", "frameworks", "pull")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 def init(file: Path, force: bool, **keys: Any) -> int:
     """Write a matrix.yaml that pins what is found here, or in an image."""
     from gpu_validate.api.interruption import Interruption
     from gpu_validate.api.pin import pinned
-    from gpu_validate.api.run import Settings, run
+    from gpu_validate.api.run import run
+    from gpu_validate.api.settings import Settings
     from gpu_validate.cli.progress import watching
-    from gpu_validate.matrix.options import Options
     from gpu_validate.report import terminal
 
     if os.path.lexists(file) and not force:

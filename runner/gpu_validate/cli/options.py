@@ -1,13 +1,16 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
-from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+from gpu_validate.matrix.options import OPTIONS
 
 DEFAULT_OUT = "gpu-validate-results"
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class _NamedPath(click.Path):
@@ -21,31 +24,24 @@ class _NamedPath(click.Path):
 
 PATH = _NamedPath(readable=False)  # whoever opens it has better words for what else is wrong
 
-target = click.option(
-    "--target", "targets", multiple=True, metavar="NAME", help="Only these targets; globs work. Repeatable."
-)
-image = click.option("--image", metavar="IMAGE", help="Run in this container image.")
-python = click.option(
-    "--python", metavar="PATH", help="The target's interpreter, or an environment's folder."
-)
-accelerator = click.option(
-    "--accelerator",
-    metavar="KIND",
-    help="cuda, rocm, gpu, cpu, mps, xpu, mlu, or auto: the GPUs that are present.",
-)
-hardware = click.option(
-    "--hardware/--no-hardware",
-    default=None,
-    help="--no-hardware judges the image alone, on a machine with no GPU.",
-)
-framework = click.option(
-    "--framework",
-    "frameworks",
-    multiple=True,
-    metavar="NAME",
-    help=f"{', '.join(FRAMEWORKS)} or none. Repeatable.",
-)
-pull = click.option("--pull", metavar="WHEN", help="always, missing (the default) or never.")
+
+def overriding(*names: str) -> Callable[[Command], Command]:
+    """Give a command these fields of `Options`."""
+
+    def add(command: Command) -> Command:
+        for name in reversed(names):
+            flag, _, metavar, help, repeats = OPTIONS[name]
+            if metavar:
+                command = click.option(f"--{flag}", name, multiple=repeats, metavar=metavar, help=help)(
+                    command
+                )
+            else:
+                command = click.option(f"--{flag}/--no-{flag}", name, default=None, help=help)(command)
+        return command
+
+    return add
+
+
 out = click.option(
     "--out",
     type=PATH,

@@ -46,14 +46,15 @@ def complain(message: str) -> None:
     say(f"gpu-validate: {sanitise(message)}" if "\n" not in message else sanitise(message), sys.stderr)
 
 
-def conclude(report: "Report", out: Path, inputs: Sequence[Path | None], verbosity: int) -> int:
+def conclude(report: "Report", out: Path | None, inputs: Sequence[Path | None], verbosity: int) -> None:
     """Write the reports and show the result, which is worth seeing even if they cannot be written."""
     from gpu_validate.report import files, terminal
 
     written, interruption = None, Interruption()
     try:
         with interruption:
-            files.write(report, out, inputs)
+            if out:
+                files.write(report, out, inputs)
         written = out
     finally:
         if signal := report.signal or interruption.signal:
@@ -61,4 +62,3 @@ def conclude(report: "Report", out: Path, inputs: Sequence[Path | None], verbosi
         color = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         if text := terminal.render(report, out=written, verbosity=verbosity, color=color):
             say(text.rstrip("\n"))
-    return report.exit_code

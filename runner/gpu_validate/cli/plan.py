@@ -9,6 +9,7 @@ import click
 from gpu_validate.cli import options
 from gpu_validate.cli.output import deliver
 from gpu_validate.errors import UsageError
+from gpu_validate.matrix.options import Options
 
 if TYPE_CHECKING:
     from gpu_validate.matrix.model import Target
@@ -18,7 +19,7 @@ MAX_GITHUB_JOBS = 256
 
 @click.command()
 @click.argument("matrix", type=options.PATH)
-@options.target
+@options.overriding("targets")
 @click.option(
     "--format",
     "form",
@@ -29,21 +30,22 @@ MAX_GITHUB_JOBS = 256
 def plan(matrix: Path, targets: tuple[str, ...], form: str) -> None:
     """Validate MATRIX and list its targets. Runs nothing."""
     from gpu_validate.matrix.load import load
-    from gpu_validate.matrix.options import Options
 
     planned = load(matrix, Options(targets=targets), environ=None).targets
     if form == "github":
-        if len(planned) > MAX_GITHUB_JOBS:
-            raise UsageError(
-                f"GitHub runs {MAX_GITHUB_JOBS} jobs at most, not {len(planned)}; pick some with --target"
-            )
-        deliver(
-            json.dumps({"include": [{"target": each.name, "runs-on": _labels(each)} for each in planned]})
-        )
+        deliver(github_matrix(planned))
     elif form == "json":
         deliver(json.dumps({"targets": [_summary(each) for each in planned]}, indent=2))
     else:
         deliver(_table(planned))
+
+
+def github_matrix(targets: tuple["Target", ...]) -> str:
+    if len(targets) > MAX_GITHUB_JOBS:
+        raise UsageError(
+            f"GitHub runs {MAX_GITHUB_JOBS} jobs at most, not {len(targets)}; pick some with --target"
+        )
+    return json.dumps({"include": [{"target": each.name, "runs-on": _labels(each)} for each in targets]})
 
 
 def _labels(target: "Target") -> str | list[str]:

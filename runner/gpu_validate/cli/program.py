@@ -55,7 +55,7 @@ def _with_command(arguments: Sequence[str]) -> Sequence[str]:
     if first in (*program.commands, "-h", "--help", "--version"):
         return arguments
     if first.isalpha() and not os.path.exists(first):
-        from gpu_validate.matrix.values import suggest
+        from gpu_validate.matrix.keys.values import suggest
 
         raise UsageError(f"{first!r} is neither a command nor a file; {suggest(first, program.commands)}")
     return ["run", *arguments]
@@ -86,21 +86,21 @@ def _execute(arguments: Sequence[str]) -> int:
 def invoke(arguments: Sequence[str]) -> int:
     try:
         return _execute(_with_command(arguments))
-    except Interrupted as interrupted:
-        exit_soon(interrupted.signal)
-        return 128 + interrupted.signal
-    except UsageError as error:
-        complain(str(error))
-        return 2
-    except Unwritable as error:
-        complain(str(error))
-        return 3
-    except Exception as error:
-        complain(_unforeseen(error))
-        return 3
+    except (Interrupted, Exception) as error:
+        return give_up(error)[0]
 
 
-def _unforeseen(error: Exception) -> str:
+def give_up(error: BaseException) -> tuple[int, str]:
+    """Say what ended a command early. Returns the exit code, and what was said."""
+    if isinstance(error, Interrupted):
+        exit_soon(error.signal)
+        return 128 + error.signal, ""
+    message = str(error) if isinstance(error, UsageError | Unwritable) else _unforeseen(error)
+    complain(message)
+    return 2 if isinstance(error, UsageError) else 3, message
+
+
+def _unforeseen(error: BaseException) -> str:
     if lack := lifetime.what_ran_out(error):
         return f"ran out of {lack}; raise the limit (`ulimit -a` shows them), or lower --jobs"
     if isinstance(error, FileNotFoundError) and not os.stat(os.curdir).st_nlink:

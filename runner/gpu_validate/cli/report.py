@@ -21,20 +21,10 @@ from gpu_validate.cli.output import conclude
 @options.quiet
 def report(reports: tuple[Path, ...], matrix: Path | None, out: Path, verbose: bool, quiet: bool) -> int:
     """Merge reports, write every format and exit as `run` does."""
-    from gpu_validate.judge.gating import stored
-    from gpu_validate.report import files
-    from gpu_validate.report.merge import merge
+    from gpu_validate.api.merge import merged
 
     if not reports and not matrix:
         raise click.UsageError("Name at least one report.json.")
-    files.withdraw(out, [*reports, matrix])
-    merged = merge((path, files.read(path)) for path in reports)
-    stored.require_proof(merged)
-    if matrix:
-        from datetime import datetime, timezone
-
-        from gpu_validate.matrix.load import load
-
-        stored.hold_to(merged, load(matrix, environ=None), matrix.name, datetime.now(timezone.utc).date())
-    files.claim(out)
-    return conclude(merged, out, reports, verbose - quiet)
+    result = merged(reports, matrix, out)
+    conclude(result, out, reports, verbose - quiet)
+    return result.exit_code

@@ -8,7 +8,7 @@ from gpu_validate.judge.situation import Situation
 from gpu_validate.report.model import Check, Gpu, Image, Metric, TargetReport
 from gpu_validate_suites.contract.messages import Planned, Result, result_of
 from gpu_validate_suites.contract.suites import SUITES
-from gpu_validate_suites.probes.packages import COMPANIONS, provider
+from gpu_validate_suites.probes.python.packages import COMPANIONS, provider
 
 # The rules read these facts, and a report's readers need not.
 _WORKING_FACTS = ("checkouts", "evidence", "extras", "requirements", "run")

@@ -11,7 +11,7 @@ from gpu_validate.report.model import Cause, TargetReport
 from gpu_validate.report.text import clip
 from gpu_validate_suites.agent import secrets
 from gpu_validate_suites.agent.masking import Mask, credentials
-from gpu_validate_suites.probes.system import RELEVANT_VARIABLES
+from gpu_validate_suites.probes.machine.system import RELEVANT_VARIABLES
 
 MAX_LINE = 600  # characters of a cause's summary, or of one line of its evidence
 

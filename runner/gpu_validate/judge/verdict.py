@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from gpu_validate.judge.causes import gating, launch
+from gpu_validate.judge.causes import gating
 from gpu_validate.judge.causes.catalog import RULES
+from gpu_validate.judge.causes.launch import obstacles
 from gpu_validate.judge.causes.rule import Finding
 from gpu_validate.judge.describe import describe
 from gpu_validate.judge.diagnosis import Diagnosed, diagnose, inspect
@@ -39,7 +40,7 @@ def judge_run(
         try:
             report = _judge(target, transcript, policy, alone=len(transcripts) == 1)
         except Exception as error:
-            cause = launch.internal_error.cause(repr(error), traceback.format_exc().splitlines()[-4:-1])
+            cause = obstacles.internal_error.cause(repr(error), traceback.format_exc().splitlines()[-4:-1])
             report = TargetReport(
                 transcript.name, "incomplete", target.accelerator, target.hardware, causes=[cause]
             )

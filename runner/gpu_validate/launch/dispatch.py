@@ -7,7 +7,7 @@ from gpu_validate.launch.order import Order
 from gpu_validate.launch.own_tests import sending
 from gpu_validate.launch.transcript import ObstacleError, Transcript
 from gpu_validate.matrix.model import Target
-from gpu_validate_suites.probes import machine
+from gpu_validate_suites.probes.gpu import presence
 
 
 def launch(order: Order) -> list[Transcript]:
@@ -36,6 +36,6 @@ def gpus_used_by(target: Target) -> Hashable | None:
     if target.place.is_remote:
         return target.place_key, target.address
     # An engine may have GPUs that this process cannot see.
-    if target.has_image or machine.resolve(target.accelerator, hardware=True) != "cpu":
+    if target.has_image or presence.resolve(target.accelerator, hardware=True) != "cpu":
         return "this machine"
     return None

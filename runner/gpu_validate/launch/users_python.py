@@ -7,7 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from gpu_validate.matrix.values import interpreter_in
+from gpu_validate.matrix.keys.values import interpreter_in
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 
 _TOOL_FOLDER = re.compile(r"/(archive|environments|builds)-v\d+/|/uv/tools/|/pipx/")

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpu_validate.matrix.layers import RIVALS, WITHOUT_ARCHS, chosen
+from gpu_validate.matrix.expand.overrides import RIVALS, WITHOUT_ARCHS, chosen
 from gpu_validate.matrix.model import Target
-from gpu_validate.matrix.tree import Table
+from gpu_validate.matrix.syntax.tree import Table
 
 # The dotted key that is at fault, and what to do.
 Contradiction = tuple[str, str]

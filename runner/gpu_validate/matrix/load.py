@@ -8,17 +8,17 @@ from pathlib import Path
 
 from gpu_validate.errors import UsageError
 from gpu_validate.matrix import contradictions, hostlist, limits
-from gpu_validate.matrix.document import Document, Draft
-from gpu_validate.matrix.expressions import Expressions
-from gpu_validate.matrix.flags import as_keys
-from gpu_validate.matrix.layers import chosen, layered
+from gpu_validate.matrix.expand.document import Document, Draft
+from gpu_validate.matrix.expand.expressions import Expressions
+from gpu_validate.matrix.expand.flags import as_keys
+from gpu_validate.matrix.expand.overrides import chosen, layered
+from gpu_validate.matrix.expand.rows import as_items
+from gpu_validate.matrix.keys.validate import report, validated
+from gpu_validate.matrix.keys.values import host_path, interpreter_in, suggest
 from gpu_validate.matrix.model import PLACES, Matrix, Target
 from gpu_validate.matrix.options import Options
 from gpu_validate.matrix.problems import Problems
-from gpu_validate.matrix.rows import as_items
-from gpu_validate.matrix.tree import Table, Text, Unresolved
-from gpu_validate.matrix.validate import report, validated
-from gpu_validate.matrix.values import host_path, interpreter_in, suggest
+from gpu_validate.matrix.syntax.tree import Table, Text, Unresolved
 
 _NO_OPTIONS = Options()
 
@@ -41,7 +41,7 @@ def load(
         name = str(options.image or "").strip() or "local"
         drafts, waivers = [Draft(name, name, Table([("accelerator", Text("auto"))]))], None
     else:
-        from gpu_validate.matrix.reader import read  # Brings in yaml.
+        from gpu_validate.matrix.syntax.reader import read  # Brings in yaml.
 
         document = Document(read(path, problems), folder, problems)
         drafts, waivers = document.drafts(), document.waivers()

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from gpu_validate.matrix import values
-from gpu_validate.matrix.expectations import Amount, Names, Versions
-from gpu_validate.matrix.kinds import (
+from gpu_validate.matrix.keys import values
+from gpu_validate.matrix.keys.expectations import Amount, Names, Versions
+from gpu_validate.matrix.keys.kinds import (
     ANY_TEXT,
     BOOLEAN,
     COUNT,
@@ -34,8 +34,8 @@ from gpu_validate.matrix.kinds import (
     names,
     scalar,
 )
+from gpu_validate.matrix.keys.section import Section, key
 from gpu_validate.matrix.place import CONTAINER, LOCAL, Place
-from gpu_validate.matrix.section import Section, key
 from gpu_validate_suites.contract.requirements import Requirement
 from gpu_validate_suites.contract.suites import LEVELS, SUITES
 

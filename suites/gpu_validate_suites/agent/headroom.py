@@ -12,8 +12,8 @@ from typing import Sequence
 
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.messages import Job, Request
-from gpu_validate_suites.probes import memory
-from gpu_validate_suites.probes.memory import Limit
+from gpu_validate_suites.probes.machine import memory
+from gpu_validate_suites.probes.machine.memory import Limit
 
 MIB = 1 << 20
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import re
 
-from gpu_validate_suites.probes import memory
 from gpu_validate_suites.probes.files import read
+from gpu_validate_suites.probes.machine import memory
 
 SIGNAL = 9
 FIRST_VICTIM = 1000

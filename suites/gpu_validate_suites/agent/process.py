@@ -16,7 +16,7 @@ from gpu_validate_suites.agent import handover, lifetime, oom
 from gpu_validate_suites.agent.wire import Decoder, Tail
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Job, Planned, Request, Result, planned, result_of
-from gpu_validate_suites.probes.loaded import mapped_libraries
+from gpu_validate_suites.probes.libraries.loaded import mapped_libraries
 
 STACK_GRACE = 0.5  # the worker dumps its stack at the deadline; this is the time that it gets to do so
 OUTPUT_GRACE = 0.005  # what a worker printed before a result comes through another pipe

@@ -20,7 +20,7 @@ from gpu_validate_suites.agent.wire import Decoder, Sender
 from gpu_validate_suites.contract.facts import Facts
 from gpu_validate_suites.contract.messages import Job, Planned, Request, Result
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION
-from gpu_validate_suites.probes import machine
+from gpu_validate_suites.probes.gpu import presence
 
 MAX_HANGS_PER_DEVICE = 2
 MAX_CRASHES_PER_DEVICE = 8
@@ -133,9 +133,9 @@ class Supervisor:
 
     def _run_stages(self) -> None:
         declared = self._request["accelerator"]
-        shown = machine.resolve(declared, self._request["hardware"])
+        shown = presence.resolve(declared, self._request["hardware"])
         self._forward({"type": "facts", "key": "run", "values": {"accelerator": shown}})
-        if (declared, shown) == ("auto", "cpu") and machine.may_hide_a_driver():
+        if (declared, shown) == ("auto", "cpu") and presence.may_hide_a_driver():
             self._run_job({"task": "ask_driver", "name": "auto"})
         self._request["accelerator"] = self._facts["run"]["accelerator"]
         for jobs in schedule.stages(self._request, cast(Facts, self._facts), self._failures, self._take_turn):

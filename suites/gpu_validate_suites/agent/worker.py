@@ -17,7 +17,7 @@ from gpu_validate_suites.agent.wire import Sender, shorten
 from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.contract.messages import Job, Planned, Request, Result, result_of
 from gpu_validate_suites.contract.outcomes import Failed, RaisedElsewhere, Skip
-from gpu_validate_suites.probes import loaded
+from gpu_validate_suites.probes.libraries import loaded
 
 if TYPE_CHECKING:
     from gpu_validate_suites.contract.facts import Facts

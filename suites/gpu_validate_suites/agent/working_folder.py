@@ -12,7 +12,7 @@ from typing import Sequence
 
 from gpu_validate_suites.contract.messages import Request
 from gpu_validate_suites.probes.files import entries
-from gpu_validate_suites.probes.loaded import STANDARD_LIBRARY, location_of
+from gpu_validate_suites.probes.libraries.loaded import STANDARD_LIBRARY, location_of
 
 
 def is_the_runners(request: Request) -> bool:

@@ -12,7 +12,7 @@ from gpu_validate_suites.contract.outcomes import Skip
 
 if TYPE_CHECKING:
     from gpu_validate_suites.contract.facts.backends import FrameworkFacts
-    from gpu_validate_suites.probes.lazy import Opener
+    from gpu_validate_suites.probes.libraries.dlopen import Opener
 
 Predicate = Literal["contains_nan", "contains_inf", "is_finite"]
 PREDICATES: tuple[Predicate, ...] = ("contains_nan", "contains_inf", "is_finite")

@@ -7,7 +7,7 @@ from typing import Sequence
 from gpu_validate_suites.backends.arrays import Array
 from gpu_validate_suites.backends.base import Device, Tensor
 from gpu_validate_suites.contract.outcomes import Failed, Mismatch
-from gpu_validate_suites.probes.loaded import flushes_subnormals
+from gpu_validate_suites.probes.libraries.loaded import flushes_subnormals
 
 
 class Misplaced(Failed):

@@ -22,7 +22,7 @@ from gpu_validate_suites.checks.kit import reference
 from gpu_validate_suites.checks.kit.precision import tolerance
 from gpu_validate_suites.checks.kit.registry import check
 from gpu_validate_suites.contract.outcomes import Skip
-from gpu_validate_suites.probes.importing import has_code
+from gpu_validate_suites.probes.python.importing import has_code
 
 
 @check("operators", dtype=FLOATS)

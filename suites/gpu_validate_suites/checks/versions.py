@@ -15,7 +15,7 @@ from gpu_validate_suites.contract.facts.backends import FrameworkFacts
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.contract.outcomes import Failed, Skip
-from gpu_validate_suites.probes import elf, lazy
+from gpu_validate_suites.probes.libraries import dlopen, elf
 
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # bare, and wrapped
 
@@ -24,7 +24,7 @@ _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # bare, and wrapped
 def libraries(backend: GpuLibraries, publish: Publish[FrameworkFacts]) -> None:
     """Every library that the build would open for a GPU is there, whole, and loads."""
     _require_linux()
-    opener = lazy.Opener(all_optional=not backend.gpus_wanted)
+    opener = dlopen.Opener(all_optional=not backend.gpus_wanted)
     publish(backend.open_libraries(opener))
     opener.open_parts()
     opener.finish()
@@ -34,10 +34,10 @@ def libraries(backend: GpuLibraries, publish: Publish[FrameworkFacts]) -> None:
 def cudnn(backend: GpuLibraries, publish: Publish[FrameworkFacts]) -> None:
     """The cuDNN that loads is one that the framework accepts: its major version, and no older minor."""
     _require_linux()
-    built_for, path = backend.cudnn_required(), lazy.mapped("libcudnn")
+    built_for, path = backend.cudnn_required(), dlopen.mapped("libcudnn")
     if not built_for or not path:
         raise Skip(f"{backend.name} has loaded no cuDNN")
-    loaded = lazy.cudnn_version(path)
+    loaded = dlopen.cudnn_version(path)
     if "." not in built_for:
         publish({"cudnn": loaded})  # older releases of TensorFlow declare the major version alone
     has, wants = ([int(part) for part in version.split(".")[:2]] for version in (loaded, built_for))

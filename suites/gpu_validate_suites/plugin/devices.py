@@ -11,7 +11,7 @@ import pytest
 
 from gpu_validate_suites.backends import module_of
 from gpu_validate_suites.plugin import packages
-from gpu_validate_suites.probes import machine
+from gpu_validate_suites.probes.gpu import presence
 
 
 class Accelerators(NamedTuple):
@@ -55,7 +55,7 @@ def accelerators(backend: str, kind: str) -> Accelerators:
 def _listed(backend: str, kind: str) -> Accelerators:
     if backend != "native":
         packages.working(backend)
-    elif (kind := machine.resolve(kind, hardware=True)) not in ("cuda", "rocm"):
+    elif (kind := presence.resolve(kind, hardware=True)) not in ("cuda", "rocm"):
         return Accelerators(why_none="no framework is installed, and the machine shows no GPU")
     if backend == "tensorflow":
         return _listed_by_tensorflow(kind)

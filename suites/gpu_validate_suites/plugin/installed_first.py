@@ -15,9 +15,9 @@ from typing import Any, Sequence
 import pytest
 
 from gpu_validate_suites.plugin.project import Project
-from gpu_validate_suites.probes import packages
-from gpu_validate_suites.probes.importing import holds_code
-from gpu_validate_suites.probes.loaded import location_of
+from gpu_validate_suites.probes.libraries.loaded import location_of
+from gpu_validate_suites.probes.python import packages
+from gpu_validate_suites.probes.python.importing import holds_code
 
 _IGNORE_MISMATCH = "PY_IGNORE_IMPORTMISMATCH"
 

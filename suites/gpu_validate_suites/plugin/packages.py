@@ -6,7 +6,7 @@ import functools
 import sys
 from typing import NamedTuple
 
-from gpu_validate_suites.probes.importing import Package
+from gpu_validate_suites.probes.python.importing import Package
 
 
 class Import(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any, Generator
 
 import pytest
 
-from gpu_validate_suites.probes.importing import has_code
+from gpu_validate_suites.probes.python.importing import has_code
 
 _NEVER_CALLED = re.compile(r"async def function and no async plugin|yield tests were removed")
 _XDIST_WITH_VALUE = re.compile(r"-n|--(numprocesses|maxprocesses|dist|tx|max-worker-restart|maxschedchunk)")

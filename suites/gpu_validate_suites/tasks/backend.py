@@ -19,9 +19,9 @@ from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Planned, Result, planned
 from gpu_validate_suites.contract.outcomes import GpuFull
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION
-from gpu_validate_suites.probes import pci
-from gpu_validate_suites.probes.importing import Package
-from gpu_validate_suites.probes.system import temporary_folder
+from gpu_validate_suites.probes.machine import pci
+from gpu_validate_suites.probes.machine.system import temporary_folder
+from gpu_validate_suites.probes.python.importing import Package
 
 if TYPE_CHECKING:
     from gpu_validate_suites.backends.native.backend import NativeBackend

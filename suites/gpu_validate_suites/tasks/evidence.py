@@ -10,7 +10,8 @@ from gpu_validate_suites.agent import working_folder
 from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.contract.facts.python import Evidence
 from gpu_validate_suites.contract.messages import Result
-from gpu_validate_suites.probes import evidence, loader, packages, shadows
+from gpu_validate_suites.probes.libraries import loader, shadows
+from gpu_validate_suites.probes.python import evidence, packages
 
 
 def run(worker: Worker) -> None:

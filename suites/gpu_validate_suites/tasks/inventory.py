@@ -5,13 +5,15 @@ from __future__ import annotations
 from gpu_validate_suites.agent import working_folder
 from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.contract.requirements import canonical
-from gpu_validate_suites.probes import accelerators, machine, packages, system
+from gpu_validate_suites.probes.gpu import presence
+from gpu_validate_suites.probes.machine import accelerators, system
+from gpu_validate_suites.probes.python import packages
 
 
 def run(worker: Worker) -> None:
     worker.publish({"system": system.describe()})
     worker.publish({"env": system.variables()})
-    worker.publish({"machine": machine.describe()})
+    worker.publish({"machine": presence.describe()})
     worker.publish({"other_accelerators": accelerators.listed_only()})
     request, installed = worker.request, packages.installed(worker.installed_path)
     worker.publish(packages.inventory(installed, request["packages"]))

@@ -9,7 +9,7 @@ from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.backends.verify import expect_subnormals
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import planned
-from gpu_validate_suites.probes.importing import has_code, import_module
+from gpu_validate_suites.probes.python.importing import has_code, import_module
 
 
 def run(worker: Worker) -> None:

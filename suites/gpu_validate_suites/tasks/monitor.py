@@ -10,7 +10,7 @@ from gpu_validate_suites.contract.facts.monitor import MonitorFacts, NvmlFacts
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import planned
 from gpu_validate_suites.contract.outcomes import Skip
-from gpu_validate_suites.probes import amdgpu, kernel_log, nvml
+from gpu_validate_suites.probes.gpu import amdgpu, kernel_log, nvml
 
 CHECKS = {"monitor": CheckId("devices.monitor"), "monitor_after": CheckId("devices.monitor", "after")}
 

@@ -11,8 +11,8 @@ from gpu_validate_suites.agent.scratch import PROJECT, SESSION, SPARE_PYTEST
 from gpu_validate_suites.agent.worker import Worker, exception_fields
 from gpu_validate_suites.contract.messages import PytestRequest, planned, result_of
 from gpu_validate_suites.contract.outcomes import Skip
-from gpu_validate_suites.probes.importing import has_code
-from gpu_validate_suites.probes.system import temporary_folder
+from gpu_validate_suites.probes.machine.system import temporary_folder
+from gpu_validate_suites.probes.python.importing import has_code
 
 
 class NoRoom(Exception):

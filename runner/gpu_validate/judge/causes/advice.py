@@ -1,11 +1,11 @@
 """How to get another build of a framework. The plain advice holds for any; one may know better."""
 
-from gpu_validate.judge import gpu_code
-from gpu_validate.judge.causes import releases
-from gpu_validate.judge.causes.pip import pip, public, release, torch_index
+from gpu_validate.judge.causes.pip import pip, torch_index
+from gpu_validate.judge.knowledge import gpu_code, torch_releases
+from gpu_validate.judge.knowledge.versions import public, release
 from gpu_validate.judge.situation import VENDOR_NAMES, Situation
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
-from gpu_validate_suites.probes.packages import provider
+from gpu_validate_suites.probes.python.packages import provider
 
 
 class Advice:
@@ -48,11 +48,11 @@ class _Torch(Advice):
 
     def gpu_build(self) -> str:
         if self.vendor == "rocm":
-            return self._reinstall(releases.rocm_flavour(self.version))
-        return self._reinstall(releases.cuda_flavour(self.version, self.seen.newest_cuda))
+            return self._reinstall(torch_releases.rocm_flavour(self.version))
+        return self._reinstall(torch_releases.cuda_flavour(self.version, self.seen.newest_cuda))
 
     def build_for_driver(self, newest_cuda: str, otherwise: str) -> str:
-        flavour = releases.cuda_flavour(self.version, newest_cuda)
+        flavour = torch_releases.cuda_flavour(self.version, newest_cuda)
         if int(flavour[2:4]) <= release(newest_cuda)[0]:
             return f"{self._reinstall(flavour)}  # or {otherwise}"
         return super().build_for_driver(newest_cuda, otherwise)
@@ -62,14 +62,14 @@ class _Torch(Advice):
         option = f"with {number // 10}.{number % 10} in TORCH_CUDA_ARCH_LIST"
         if part != self.name:
             return f"Install {part} from the same index as torch, or rebuild it {option}."
-        if flavour := releases.flavour_for(number, self.version, besides=cuda):
+        if flavour := torch_releases.flavour_for(number, self.version, besides=cuda):
             return self._reinstall(flavour)
-        if not older and (flavour := releases.flavour_for(number, releases.NEWEST, besides=cuda)):
+        if not older and (flavour := torch_releases.flavour_for(number, torch_releases.NEWEST, besides=cuda)):
             return self._install("--upgrade", "torch", flavour)
         return f"Use a release of torch that was made for {arch}, or build one {option}."
 
     def _reinstall(self, flavour: str) -> str:
-        torch = f"torch=={self.version}" if releases.is_known(self.version) else "torch"
+        torch = f"torch=={self.version}" if torch_releases.is_known(self.version) else "torch"
         return self._install("--force-reinstall", torch, flavour)
 
     def _install(self, option: str, torch: str, flavour: str) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpu_validate.judge.inspections.native import LISTING
 from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.contract.drivers import NO_DEVICE
+from gpu_validate_suites.contract.drivers import NO_DEVICE, Code
 from gpu_validate_suites.contract.kinds import Kind
 
 _NEEDS_A_GPU = (
@@ -46,7 +46,12 @@ class Outage(NamedTuple):
     @property
     def is_vague(self) -> bool:
         """Whether the error is one that an absent GPU, kernel module or device node gives."""
-        return self.refused or self.lacks_library or self.finds_nothing or self.code in (304, 999)
+        return (
+            self.refused
+            or self.lacks_library
+            or self.finds_nothing
+            or self.code in (Code.OPERATING_SYSTEM, Code.UNKNOWN)
+        )
 
 
 def outage(seen: Situation, vendor: str | None = None) -> Outage | None:

@@ -1,7 +1,6 @@
 """When nothing more specific explains a failure."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from gpu_validate.judge.causes.dependents import outage, takes_part
@@ -9,11 +8,8 @@ from gpu_validate.judge.causes.pip import pip
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.model import Side
-from gpu_validate_suites.agent.scratch import EXPECTED_FAILURE, SESSION
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 
-TESTS_NAMED = 5
-_ABOUT_A_GPU = re.compile(r"(?i)gpu|cuda|rocm|\bhip\b|nccl|nvidia|accelerator|device")
 _PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|\S*\d\S*|\bcpu\b""")  # dtypes, devices, sizes, addresses
 
 
@@ -73,74 +69,6 @@ def wrong_result(seen: Situation) -> Iterator[Finding]:
             )
         evidence = [f"{each.id}: {headline(each)}" for each in failures[:3]]
         yield Finding(summary, failures, evidence, fix, side, separate=True)
-
-
-@cause(
-    "test-failed", "image", remedy="Fix the test, or what it tests. -v shows its traceback and its output."
-)
-def test_failed(seen: Situation) -> Iterator[Finding]:
-    """One of the target's own pytest tests failed, crashed or could not be collected, and no other cause
-    explains it."""
-    failures = [each for each in seen.failures() if each.is_own_test and each.kind != "nothing"]
-    if tests := [each for each in failures if each.id != str(SESSION)]:
-        lines = [f"{each.subject}: {headline(each)}" for each in tests[:TESTS_NAMED]]
-        if len(tests) == 1:
-            yield Finding(lines[0], tests, _preferred(seen, tests))
-        else:
-            more = [f"and {len(tests) - TESTS_NAMED:,} more"] if len(tests) > TESTS_NAMED else []
-            yield Finding(
-                f"{len(tests):,} of your own tests did not pass",
-                tests,
-                lines + more + _preferred(seen, tests),
-                separate=True,
-            )
-    for failure in (each for each in failures if each.id == str(SESSION)):
-        place = [line.strip() for line in failure.detail.splitlines() if line.startswith("  File ")]
-        fix = "Fix the conftest.py, or meet what the plug-in or the option asks for. -v shows more."
-        yield Finding(f"pytest failed outside any test: {headline(failure)}", [failure], place[-1:], fix)
-
-
-def _preferred(seen: Situation, tests: list[Failure]) -> list[str]:
-    """A helper that lost to an installed namesake fails in ways that do not say so."""
-    said = " ".join(each.message for each in tests[:TESTS_NAMED])
-    preferred = seen.facts.get("pytest", {}).get("preferred", {})
-    return [f"{name} is {file}, not the project's" for name, file in preferred.items() if f"'{name}" in said]
-
-
-@cause("checkout-tested", "launch", remedy="Install it in the target, with `pip install -e .` if you like.")
-def checkout_tested(seen: Situation) -> Iterator[Finding]:
-    """A warning: what the target's own tests are about is not installed, so they imported the checkout."""
-    name = seen.facts.get("pytest", {}).get("uninstalled")
-    if name and not seen.result(SESSION):
-        yield Finding(f"{name} is not installed, so your own tests ran on the checkout")
-
-
-@cause(
-    "tests-skipped",
-    "launch",
-    remedy="Give the tests what they skip for, or leave them out on purpose with `pytest.args`.",
-)
-def tests_skipped(seen: Situation) -> Iterator[Finding]:
-    """A warning: on a GPU target, own tests skipped and none is known to have used a GPU. Or PYTEST_ADDOPTS,
-    which the target does not set, left tests out."""
-    facts = seen.facts.get("pytest", {})
-    results = [each for each in seen.results.values() if each["suite"] == "pytest"]
-    said = (each.get("message", "") for each in results if each.get("status") == "skipped")
-    reasons = Counter(" ".join(each.split()) for each in said if not each.startswith(EXPECTED_FAILURE))
-    passed = sum(each.get("status") == "passed" for each in results)
-    suspect = reasons.total() >= passed or any(map(_ABOUT_A_GPU.search, reasons))
-    if seen.uses_hardware and reasons and passed and suspect and not facts.get("passed_on_gpu"):
-        yield Finding(
-            f"{reasons.total():,} of your own tests skipped, and none that passed is known to use a GPU",
-            evidence=[f"{number:,} skipped: {reason}" for reason, number in reasons.most_common()],
-        )
-    if (options := facts.get("selected_by_environment")) and "PYTEST_ADDOPTS" not in seen.target.env:
-        count = f"{facts['deselected']:,} of your own tests" if facts["deselected"] else "files of tests"
-        if facts["deselected"] or "--ignore" in options:
-            summary = (
-                f"PYTEST_ADDOPTS has {' and '.join(dict.fromkeys(options))}, and {count} were deselected"
-            )
-            yield Finding(summary, fix="Unset PYTEST_ADDOPTS, or move its options to `pytest.args`.")
 
 
 @cause(

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from gpu_validate.judge.knowledge.versions import public
 from gpu_validate.judge.situation import Situation
 
 _TORCH_INDEXES = "https://download.pytorch.org/whl"
@@ -25,12 +26,3 @@ def reinstall(seen: Situation, name: str, *options: str) -> str:
 
 def torch_index(flavour: str) -> str:
     return f"{_TORCH_INDEXES}/{flavour}"
-
-
-def public(version: str) -> str:
-    return version.partition("+")[0]
-
-
-def release(version: str) -> tuple[int, ...]:
-    match = re.match(r"\d+(\.\d+)*", version)
-    return tuple(map(int, match[0].split("."))) if match else ()

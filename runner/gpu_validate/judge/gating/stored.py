@@ -6,7 +6,8 @@ from datetime import date
 from pathlib import Path, PurePosixPath
 from typing import cast
 
-from gpu_validate.judge.causes import gating, launch
+from gpu_validate.judge.causes import gating
+from gpu_validate.judge.causes.launch import obstacles
 from gpu_validate.judge.gating import proof, waivers
 from gpu_validate.judge.gating.pairing import facts_of
 from gpu_validate.judge.inspections import builds, coverage, expectations, packages, support
@@ -53,7 +54,7 @@ def hold_to(report: Report, matrix: Matrix, source: str, today: date) -> None:
     for target in matrix.targets:
         reports = by_target.get(target.name, [])
         if lack := _lack(target, reports):
-            cause = launch.no_report.cause(f"{source} has this target, and {lack}")
+            cause = obstacles.no_report.cause(f"{source} has this target, and {lack}")
             report.targets.append(
                 TargetReport(target.name, "incomplete", target.accelerator, target.hardware, causes=[cause])
             )

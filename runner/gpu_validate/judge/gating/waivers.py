@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from gpu_validate.judge.causes import gating
 from gpu_validate.judge.causes.catalog import RULES
 from gpu_validate.judge.diagnosis import Diagnosed
+from gpu_validate.matrix.keys.values import closest
 from gpu_validate.matrix.model import Waiver
-from gpu_validate.matrix.values import closest
 from gpu_validate.report.model import BROKEN, AppliedWaiver, Cause, Check, TargetReport
 
 # Each says that a proof is missing, so no wildcard gives it up.

@@ -3,21 +3,23 @@
 from collections.abc import Iterator, Sequence
 
 from gpu_validate.judge import layers
+from gpu_validate.judge.gpus import usable_addresses
 from gpu_validate.judge.inspections.results import failed, passed, skipped
-from gpu_validate.judge.layers import count
 from gpu_validate.judge.masks import masks
 from gpu_validate.judge.situation import VENDORS, Situation
+from gpu_validate.report.words import count
+from gpu_validate_suites.contract.drivers import NvmlCode
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
-from gpu_validate_suites.probes import pci
+from gpu_validate_suites.probes.machine import pci
 
 
 def inspect(seen: Situation) -> Iterator[Result]:
     if not seen.uses_hardware or seen.accelerator not in (*VENDORS, "gpu"):
         return
     error = seen.monitor.get("error")
-    if error and error["code"] in (layers.NVML_GPU_LOST, layers.NVML_MISMATCH):
+    if error and error["code"] in (NvmlCode.GPU_IS_LOST, NvmlCode.LIB_RM_VERSION_MISMATCH):
         yield failed(CheckId("devices.monitor"), "monitor", "{call} returned {name} ({code})".format(**error))
     if not seen.gpus or not seen.machine:
         return
@@ -35,13 +37,13 @@ def _bus(seen: Situation) -> Result:
     id, gpus = CheckId("devices.layers", "pci"), layers.on_the_bus(seen, seen.accelerator)
     if not gpus:
         return skipped(id, "the PCI bus shows no GPU here, as under WSL, on Tegra or in a sandbox")
-    message = f"{count(len(gpus))} on the PCI bus"
+    message = f"{count(len(gpus), 'GPU')} on the PCI bus"
     if layers.is_confined(seen):
         return passed(id, f"{message}; only those that were granted are judged")
     # A GPU that the kernel's driver has taken is for the next layer to account for.
     module = seen.machine.get("nvidia_module", {}).get("gpus", ())
     taken = {pci.parent(gpu["pci"]) for gpu in seen.machine.get("kfd", ())} | {gpu["pci"] for gpu in module}
-    taken |= {*layers.addresses(seen).values(), *(gpu.get("pci", "") for gpu in layers.in_nvml(seen))}
+    taken |= {*usable_addresses(seen), *(gpu.get("pci", "") for gpu in layers.in_nvml(seen))}
     idle = [
         f"{gpu['address']} ({gpu['driver'] or 'no driver'})"
         for gpu in gpus
@@ -54,7 +56,7 @@ def _bus(seen: Situation) -> Result:
 
 def _partitions(seen: Situation) -> int:
     """How many more devices there are than GPUs behind them."""
-    found = layers.addresses(seen).values()
+    found = usable_addresses(seen)
     return len(found) - len(set(found))
 
 
@@ -67,7 +69,7 @@ def _nvidia_module(seen: Situation) -> Result:
     listed, in_nvml = [gpu["pci"] for gpu in gpus], layers.in_nvml(seen)
     if not in_nvml:
         return _against_usable(seen, "driver", "the kernel module", listed)
-    message = f"the kernel module lists {count(len(gpus))}"
+    message = f"the kernel module lists {count(len(gpus), 'GPU')}"
     if len(in_nvml) < len(gpus) and not masks(seen, None):
         absent = ", ".join(sorted(set(listed) - {gpu.get("pci") for gpu in in_nvml}))
         message += f", and NVML {len(in_nvml)}: {absent} did not start"
@@ -81,9 +83,11 @@ def _nvml(seen: Situation) -> Result:
         return skipped(id, "NVML does not list this machine's GPUs")
     usable = len(seen.gpus) - _partitions(seen)
     if len(gpus) < usable:
-        return failed(id, "gpu-count", f"NVML lists {count(len(gpus))}, and CUDA {usable}", layer="nvml")
+        return failed(
+            id, "gpu-count", f"NVML lists {count(len(gpus), 'GPU')}, and CUDA {usable}", layer="nvml"
+        )
     if any(gpu.get("mig") for gpu in gpus):
-        return passed(id, f"NVML lists {count(len(gpus))}; under MIG a process sees only some")
+        return passed(id, f"NVML lists {count(len(gpus), 'GPU')}; under MIG a process sees only some")
     return _against_usable(seen, "nvml", "NVML", [gpu.get("pci", f"GPU {gpu['index']}") for gpu in gpus])
 
 
@@ -91,20 +95,20 @@ def _kfd(seen: Situation) -> Result:
     gpus = layers.in_kfd(seen)
     if not gpus:
         return skipped(CheckId("devices.layers", "kfd"), "the KFD topology lists no GPU that was granted")
-    usable = layers.addresses(seen).values()
+    usable = usable_addresses(seen)
     # HIP passes over integrated graphics that it does not support.
     listed = [gpu["pci"] for gpu in gpus if not gpu["integrated"] or gpu["pci"] in usable]
     return _against_usable(seen, "kfd", "the KFD topology", listed)
 
 
 def _against_usable(seen: Situation, layer: str, name: str, listed: Sequence[str]) -> Result:
-    id, message = CheckId("devices.layers", layer), f"{name} lists {count(len(listed))}"
+    id, message = CheckId("devices.layers", layer), f"{name} lists {count(len(listed), 'GPU')}"
     applied = masks(seen, len(listed))
     if applied:
         message += f", of which {applied[-1].variable} leaves {applied[-1].shown}"
     if len(seen.gpus) >= min([len(listed), *(mask.shown for mask in applied)]):
         return passed(id, message)
-    usable = layers.addresses(seen).values()
+    usable = usable_addresses(seen)
     absent = [address for address in listed if pci.parent(address) not in usable]
     message += f", and only {len(seen.gpus)} can be used"
     if usable and absent and not applied:
@@ -121,7 +125,7 @@ def _framework(seen: Situation, name: str) -> Result:
         fewest = sum(
             size >= least and not gpu.get("integrated") for size, gpu in zip(sizes, native, strict=True)
         )
-    message = f"{name} lists {count(found)}"
+    message = f"{name} lists {count(found, 'GPU')}"
     if fewest <= found <= len(native):
         return passed(
             id, message + ("" if found == len(native) else ", and ignores the small ones"), backend=name

@@ -8,7 +8,7 @@ from gpu_validate_suites.contract.frameworks import FRAMEWORKS, titles
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
-from gpu_validate_suites.probes import machine
+from gpu_validate_suites.probes.gpu import presence
 
 WITHHELD = CheckId("devices.auto")
 MEASURED_BY = {  # each floor of `expect.bandwidth`
@@ -31,7 +31,7 @@ def inspect(seen: Situation) -> Iterator[Result]:
         if suite not in {"versions", *touched}:
             yield skipped(CheckId(f"{suite}.all"), _why_nothing_ran(seen, suite))
     yield from _floors(seen)
-    if seen.auto_chose_cpu and seen.machine and (vendor := machine.shown_by_kernel(seen.machine)):
+    if seen.auto_chose_cpu and seen.machine and (vendor := presence.shown_by_kernel(seen.machine)):
         yield failed(WITHHELD, "withheld", "the machine has a GPU, and none was granted", vendor=vendor)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpu_validate.judge.inspections.results import failed, passed, skipped, unanswered
 from gpu_validate.judge.situation import Situation
-from gpu_validate.matrix.expectations import Versions
+from gpu_validate.matrix.keys.expectations import Versions
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.kinds import Kind

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from gpu_validate.judge import layers
+from gpu_validate.judge.gpus import Gpu, usable
 from gpu_validate.judge.inspections.results import failed, noted, passed, skipped, unanswered
-from gpu_validate.judge.layers import count
+from gpu_validate.judge.knowledge.xids import XIDS
 from gpu_validate.judge.situation import Situation
-from gpu_validate_suites.contract.facts.monitor import POWER_BRAKE, THERMAL_SLOWDOWN
+from gpu_validate.report.words import count
+from gpu_validate_suites.contract.drivers import NvmlCode
+from gpu_validate_suites.contract.facts.monitor import POWER_BRAKE, THERMAL_SLOWDOWN, MonitorFacts
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.kinds import Kind
 from gpu_validate_suites.contract.messages import Result
@@ -15,14 +18,6 @@ from gpu_validate_suites.contract.messages import Result
 SEVERAL_POLLS = 3
 SUSTAINED_SHARE, SUSTAINED_SECONDS = 0.01, 0.5  # of a burn; any less is a blip
 
-# The Xids that speak of the hardware, and the cause of each. The others are a program's own bugs.
-XIDS: dict[int, Kind] = {
-    79: "gpu-lost",
-    64: "row-remap-failed",
-    **dict.fromkeys([48, 94, 95, 140], "ecc-uncorrectable"),
-    63: "row-remap-pending",
-    **dict.fromkeys([74, 92, 119, 120], "xid-logged"),
-}
 
 # `GpuReadings`, and: `lost`, `log` (its events), `since` (the last record before the run), `loads` (burns).
 Readings = Mapping[str, Any]
@@ -159,8 +154,8 @@ def inspect(seen: Situation) -> Iterator[Result]:
     suites = seen.target.selected_suites
     if not seen.uses_hardware or not seen.monitor or not {"health", "stress"} & set(suites):
         return
-    for device in (gpu["name"] for gpu in seen.gpus):
-        before, after = _before(seen, device), _after(seen, device)
+    for device, gpu in usable(seen).items():
+        before, after = _before(seen, gpu), _after(seen, gpu)
         for check in _CHECKS:
             first = _result(seen, check, device, before)
             yield first
@@ -173,36 +168,32 @@ def inspect(seen: Situation) -> Iterator[Result]:
                     yield second
 
 
-def _before(seen: Situation, device: str) -> Readings:
-    gpu = layers.readings(seen).get(device)
-    found: dict[str, Any] = {**gpu, "lost": layers.is_lost(gpu)} if gpu else {}
-    return {**found, **_log(seen, seen.monitor, device), "since": None, "loads": []}
+def _before(seen: Situation, gpu: Gpu) -> Readings:
+    found = {**gpu.before, "lost": layers.is_lost(gpu.before)} if gpu.before else {}
+    return {**found, **_log(seen.monitor, gpu), "since": None, "loads": []}
 
 
-def _after(seen: Situation, device: str) -> Readings:
-    monitor, earlier = seen.monitor_after, layers.readings(seen).get(device)
+def _after(seen: Situation, gpu: Gpu) -> Readings:
+    monitor, error = seen.monitor_after, seen.monitor_after.get("error")
     found: dict[str, Any] = {}
-    if earlier:
-        gpus = monitor.get("gpus", ())
-        same = [gpu for gpu in gpus if "pci" in gpu and gpu["pci"] == earlier.get("pci")]
-        # A lost GPU no longer says where it is.
-        same += [gpu for gpu in gpus if "pci" not in gpu and gpu["index"] == earlier["index"]]
-        if same:
-            found = {**same[0], "lost": layers.is_lost(same[0])}
-        elif "gpus" in monitor or ("error" in monitor and monitor["error"]["code"] != layers.NVML_MISMATCH):
-            found = {"lost": True}
+    if gpu.after:
+        found = {**gpu.after, "lost": layers.is_lost(gpu.after)}
+    elif gpu.before and ("gpus" in monitor or (error and error["code"] != NvmlCode.LIB_RM_VERSION_MISMATCH)):
+        found = {"lost": True}
     first_log = seen.monitor.get("kernel_log")
-    log = _log(seen, monitor, device) if first_log is not None else {}
+    log = _log(monitor, gpu) if first_log is not None else {}
     since = max((event["sequence"] for event in first_log or ()), default=-1)
-    loads = [each for each in seen.results.values() if (each["suite"], each["device"]) == ("stress", device)]
+    loads = [
+        each for each in seen.results.values() if (each["suite"], each["device"]) == ("stress", gpu.name)
+    ]
     return {**found, **log, "since": since, "loads": loads}
 
 
-def _log(seen: Situation, monitor: Mapping[str, Any], device: str) -> Readings:
-    events, address = monitor.get("kernel_log"), layers.addresses(seen).get(device)
-    return (
-        {} if events is None or not address else {"log": [each for each in events if each["pci"] == address]}
-    )
+def _log(monitor: MonitorFacts, gpu: Gpu) -> Readings:
+    events = monitor.get("kernel_log")
+    if events is None or not gpu.pci:
+        return {}
+    return {"log": [each for each in events if each["pci"] == gpu.pci]}
 
 
 def _result(

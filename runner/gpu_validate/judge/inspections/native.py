@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from gpu_validate.judge.inspections.results import failed, skipped
 from gpu_validate.judge.situation import Situation
 from gpu_validate.report.model import BROKEN
+from gpu_validate_suites.contract.drivers import Code
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
 
 LISTING = CheckId("devices.list", "native")
-# The driver's PTX compiler is absent, switched off, or older than our PTX.
-_NO_JIT = (221, 222, 223)
+_NO_JIT = (Code.JIT_COMPILER_NOT_FOUND, Code.UNSUPPORTED_PTX_VERSION, Code.JIT_COMPILATION_DISABLED)
 
 
 def inspect(seen: Situation) -> Iterator[Result]:

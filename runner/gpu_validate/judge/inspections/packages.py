@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from gpu_validate.judge.causes.declared import applicable
-from gpu_validate.judge.causes.pip import public
 from gpu_validate.judge.inspections.results import failed, passed, unanswered
+from gpu_validate.judge.knowledge.versions import public
+from gpu_validate.judge.requirements import applicable
 from gpu_validate.judge.situation import Situation
 from gpu_validate.report import words
 from gpu_validate_suites.contract.facts.python import Declared
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.contract.requirements import Requirement, canonical, version_matches
-from gpu_validate_suites.probes.packages import provider
+from gpu_validate_suites.probes.python.packages import provider
 
 EXTRA = "versions.extra"
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import cast
 
-from gpu_validate.judge import gpu_code
 from gpu_validate.judge.inspections.results import failed, passed, skipped, unanswered
+from gpu_validate.judge.knowledge import gpu_code
 from gpu_validate.judge.situation import VENDOR_NAMES, Situation
 from gpu_validate_suites.contract.facts.backends import FrameworkFacts
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS

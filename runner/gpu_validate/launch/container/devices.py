@@ -11,7 +11,7 @@ from docker.types import DeviceRequest
 from gpu_validate.launch.container.engine import Engine
 from gpu_validate.launch.transcript import ObstacleError
 from gpu_validate.matrix.model import Target
-from gpu_validate_suites.probes import amdgpu, kfd, machine
+from gpu_validate_suites.probes.gpu import amdgpu, kfd, presence
 
 _CDI_NAME = re.compile(r"[\w.-]+/[\w.-]+=[\w.:-]+")
 
@@ -59,7 +59,7 @@ def grant(target: Target, engine: Engine) -> Grant:
 
 def refused(message: str, output: str, engine: Engine) -> ObstacleError:
     """The judge tells a missing toolkit from a missing driver or GPU by what the host shows."""
-    facts: dict[str, Any] = {"host": dict(machine.describe())} if engine.is_local else {}
+    facts: dict[str, Any] = {"host": dict(presence.describe())} if engine.is_local else {}
     return ObstacleError("device-refused", message, output, **facts)
 
 
@@ -67,14 +67,14 @@ def _vendor(target: Target, engine: Engine) -> str | None:
     """None leaves an `auto` target on the CPU."""
     if target.accelerator not in ("auto", "gpu", "cpu"):
         return target.accelerator
-    if engine.is_local and (shown := machine.resolve("auto", hardware=True)) != "cpu":
+    if engine.is_local and (shown := presence.resolve("auto", hardware=True)) != "cpu":
         return shown
-    if (machine.in_container() or not engine.is_local) and (offered := _offered(engine)):
+    if (presence.in_container() or not engine.is_local) and (offered := _offered(engine)):
         return offered
     if target.accelerator == "auto" and target.docker.gpus is None:
         return None
     # A GPU is required and none shows. Ask for one all the same: the engine's refusal is the evidence.
-    return "rocm" if engine.is_local and machine.resolve("gpu", hardware=True) == "rocm" else "cuda"
+    return "rocm" if engine.is_local and presence.resolve("gpu", hardware=True) == "rocm" else "cuda"
 
 
 def _offered(engine: Engine) -> str | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Mapping
 
 from gpu_validate_suites.contract.facts.backends import NativeDevice
-from gpu_validate_suites.probes.pcie import LANE_RATES
+from gpu_validate_suites.probes.machine.pcie import LANE_RATES
 
 # A partition, or a client with a share of the multiprocessors, may report the whole memory bus.
 PER_MULTIPROCESSOR = 25.0

@@ -9,7 +9,7 @@ import sys
 from typing import Any, Iterable, Iterator
 
 from gpu_validate_suites.contract.outcomes import Failed
-from gpu_validate_suites.probes import loader
+from gpu_validate_suites.probes.libraries import loader
 
 HIP_SONAMES = range(10, 4, -1)
 

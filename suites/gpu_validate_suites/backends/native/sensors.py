@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Iterable, Mapping
 
 from gpu_validate_suites.backends.native.context import Context
-from gpu_validate_suites.probes import amdgpu, nvml
+from gpu_validate_suites.probes.gpu import amdgpu, nvml
 
 
 def sample(context: Context, keys: Iterable[str]) -> Mapping[str, Any]:

@@ -18,7 +18,7 @@ from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.contract.outcomes import Mismatch, Skip
 
 if TYPE_CHECKING:
-    from gpu_validate_suites.probes.lazy import Opener
+    from gpu_validate_suites.probes.libraries.dlopen import Opener
 
 # What TensorFlow and its plug-ins call each accelerator.
 _DEVICE_TYPES = {"cuda": "GPU", "rocm": "GPU", "mps": "GPU", "xpu": "XPU", "mlu": "MLU"}

@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from gpu_validate_suites.contract.drivers import Vendor
 from gpu_validate_suites.contract.facts.backends import FrameworkFacts
-from gpu_validate_suites.probes import fatbin
 from gpu_validate_suites.probes.files import read
+from gpu_validate_suites.probes.libraries import fatbin
 
 FOLDER = os.path.dirname(tf.__file__)
 

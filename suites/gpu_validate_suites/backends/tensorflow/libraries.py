@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from gpu_validate_suites.backends.tensorflow.build import FOLDER, settings, vendor
 from gpu_validate_suites.contract.facts.backends import FrameworkFacts
-from gpu_validate_suites.probes import lazy
+from gpu_validate_suites.probes.libraries import dlopen
 
 # Each library, and the setting that gives the version in its name. Without all, TensorFlow lists no GPU.
 _CUDA = {
@@ -36,12 +36,12 @@ _USUAL = {
 }
 
 
-def open_all(opener: lazy.Opener) -> FrameworkFacts:
-    caller = lazy.mapped("libtensorflow_framework") or lazy.mapped("_pywrap_tensorflow_internal")
+def open_all(opener: dlopen.Opener) -> FrameworkFacts:
+    caller = dlopen.mapped("libtensorflow_framework") or dlopen.mapped("_pywrap_tensorflow_internal")
     if not caller:
         return {}
     for stem, setting in (_CUDA if vendor() == "cuda" else _ROCM).items():
-        if not lazy.mapped(f"lib{stem}"):
+        if not dlopen.mapped(f"lib{stem}"):
             version = settings().get(setting) or _usual_version(stem)
             opener.open(f"lib{stem}.so.{version}".rstrip("."), caller)
     if vendor() != "cuda":
@@ -49,7 +49,7 @@ def open_all(opener: lazy.Opener) -> FrameworkFacts:
     # Only work on several GPUs, and the profiler, need these.
     nccl = opener.open("libnccl.so.2", caller, optional=True)
     opener.open(f"libcupti.so.{settings().get('TF_CUPTI_VERSION')}", caller, optional=True)
-    return {"nccl": lazy.nccl_version(nccl)} if nccl and "NCCL_MAJOR" not in settings() else {}
+    return {"nccl": dlopen.nccl_version(nccl)} if nccl and "NCCL_MAJOR" not in settings() else {}
 
 
 def _usual_version(stem: str) -> str:

@@ -21,7 +21,7 @@ from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.contract.outcomes import Mismatch, Skip
 
 if TYPE_CHECKING:
-    from gpu_validate_suites.probes.lazy import Opener
+    from gpu_validate_suites.probes.libraries.dlopen import Opener
 
 
 def load(accelerator: str | None, publish: Publish[FrameworkFacts]) -> TorchBackend:

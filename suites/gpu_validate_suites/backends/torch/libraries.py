@@ -12,15 +12,15 @@ import torch
 from gpu_validate_suites.backends.torch.build import vendor
 from gpu_validate_suites.contract.facts.backends import FrameworkFacts
 from gpu_validate_suites.contract.outcomes import Failed
-from gpu_validate_suites.probes import elf, fatbin, lazy
 from gpu_validate_suites.probes.files import entries
-from gpu_validate_suites.probes.importing import has_code
+from gpu_validate_suites.probes.libraries import dlopen, elf, fatbin
+from gpu_validate_suites.probes.python.importing import has_code
 
 _FLAVOURS = {"cpu": None, "cu": "cuda", "rocm": "rocm", "xpu": "xpu"}
 
 
-def open_all(opener: lazy.Opener) -> FrameworkFacts:
-    kernels = lazy.mapped("libtorch_cuda") or lazy.mapped("libtorch_hip")
+def open_all(opener: dlopen.Opener) -> FrameworkFacts:
+    kernels = dlopen.mapped("libtorch_cuda") or dlopen.mapped("libtorch_hip")
     if kernels:
         for name in elf.constants(kernels, "libtorch_cuda_linalg", r"\.so"):
             opener.open(name, kernels)
@@ -32,7 +32,7 @@ def open_all(opener: lazy.Opener) -> FrameworkFacts:
 
 def _rocblas_archs() -> list[str]:
     """rocBLAS keeps its kernels in files of their own, which slim images and split wheels leave out."""
-    rocblas = lazy.mapped("librocblas")
+    rocblas = dlopen.mapped("librocblas")
     if not rocblas:
         return []
     folder = os.environ.get("ROCBLAS_TENSILE_LIBPATH") or f"{os.path.dirname(rocblas)}/rocblas/library"

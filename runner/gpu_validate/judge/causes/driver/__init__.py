@@ -1,0 +1,1 @@
+"""The GPU driver is absent, does not load, or offers no device."""

@@ -1,0 +1,176 @@
+"""A driver that loads, and offers no GPU to compute on."""
+
+from collections.abc import Iterator
+
+from gpu_validate.judge import layers
+from gpu_validate.judge.causes.advice import advice
+from gpu_validate.judge.causes.dependents import behind, joined, outage
+from gpu_validate.judge.causes.rule import Finding, cause, headline
+from gpu_validate.judge.knowledge import gpu_code
+from gpu_validate.judge.knowledge.versions import release
+from gpu_validate.judge.masks import masks
+from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate_suites.contract.drivers import Code
+from gpu_validate_suites.probes.machine import nodes
+
+_LACKS_A_CALL = (Code.INSUFFICIENT_DRIVER, Code.CALL_REQUIRES_NEWER_DRIVER, Code.NOT_FOUND)
+_ERROR_999 = r"CUDA unknown error|CUDA_ERROR_UNKNOWN"
+_TOO_OLD = (
+    r"NVIDIA driver on your system is too old",
+    r"CUDA driver version is insufficient",
+    r"PTX was compiled with an unsupported toolchain",
+    r"unsatisfied condition: cuda>=",
+)
+_TOO_OLD_IN_COLLECT_ENV = (
+    r"(?s)CUDA used to build PyTorch: 13\..{0,4000}?Nvidia driver version: (4\d\d|5[0-7]\d)\.",
+    r"(?s)CUDA used to build PyTorch: 12\..{0,4000}?Nvidia driver version: (4\d\d|5[01]\d|520)\.",
+)
+
+
+@cause(
+    "driver-too-old",
+    "machine",
+    remedy=(
+        "Upgrade the host's driver (580 or newer for CUDA 13, 525 for CUDA 12), or use a build for an "
+        "older CUDA."
+    ),
+    tell=(
+        "`nvidia-smi` shows a `CUDA Version` whose major number is below the build's. A lower minor is no "
+        "fault."
+    ),
+    signs=[*_TOO_OLD, *_TOO_OLD_IN_COLLECT_ENV],
+)
+def driver_too_old(seen: Situation) -> Iterator[Finding]:
+    """The framework was built for a newer major version of CUDA than the driver runs, or than the oldest
+    driver in `supports.driver` does."""
+    for failure in seen.failures("driver-floor"):
+        name, cuda = failure.data["framework"], failure.data["cuda"]
+        otherwise = f"raise supports.driver to {failure.data.get('floor') or gpu_code.driver_floor(cuda)}"
+        major = release(cuda)[0] - 1
+        fix = f"Use a {name} that was built for an older CUDA, or {otherwise}."
+        floors = [gpu_code.driver_floor(str(each)) or "0" for each in (major, major + 1)]
+        if [gpu_code.reaches(failure.data["driver"], floor) for floor in floors] == [True, False]:
+            fix = advice(seen, name).build_for_driver(f"{major}.99", otherwise)
+        yield Finding(failure.message, [failure], fix=fix, side="image")
+    runs_up_to = seen.newest_cuda or ""
+    for name, facts in seen.gpu_builds.items():
+        cuda = facts.get("cuda") or ""
+        if runs_up_to and release(cuda)[:1] > release(runs_up_to)[:1] and (failures := _on_gpus(seen, name)):
+            if (down := outage(seen, "cuda")) and down.code in _LACKS_A_CALL:
+                failures = joined(failures, down.failures)
+            driver = f"driver {seen.driver_version}" if seen.driver_version else "the driver"
+            summary = (
+                f"{name} {facts['version']} needs CUDA {cuda}, and {driver} runs only up to {runs_up_to}"
+            )
+            floor = gpu_code.driver_floor(cuda)
+            upgrade = "upgrade the host's driver" + (f" to {floor} or newer" if floor else "")
+            evidence = [(failures[0].detail or failures[0].message).partition(". ")[0]]
+            yield Finding(
+                summary, failures, evidence, advice(seen, name).build_for_driver(runs_up_to, upgrade)
+            )
+    # The words count only where a driver started, for a missing one gets the same.
+    suspects = seen.failures() if seen.native.get("devices") else seen.failures("device-refused")
+    if said := [
+        each
+        for each in suspects
+        if each.search(*_TOO_OLD) or each.data.get("code") == Code.UNSUPPORTED_PTX_VERSION
+    ]:
+        failures = joined(said, *(_on_gpus(seen, each.backend) for each in said if each.backend))
+        whom = {"native": "our own kernels", None: "this image"}.get(said[0].backend, said[0].backend)
+        evidence = [headline(said[0]), runs_up_to and f"it runs up to CUDA {runs_up_to}"]
+        yield Finding(f"the driver is too old for {whom}", failures, evidence)
+
+
+def _on_gpus(seen: Situation, name: str) -> list[Failure]:
+    own = (each for each in seen.failures() if each.backend == name)
+    listing = [each for each in own if each.name in ("devices.reach", "devices.list")]
+    return joined(listing, behind(seen, [gpu["name"] for gpu in seen.gpus], name))
+
+
+@cause(
+    "mig-without-instances",
+    "machine",
+    remedy=(
+        "Create instances (`sudo nvidia-smi mig -cgi PROFILE -C`), or turn MIG off (`sudo nvidia-smi -mig "
+        "0`)."
+    ),
+    tell="`nvidia-smi` shows MIG as Enabled, and `No MIG devices found`.",
+    signs=[r"No MIG devices found"],
+)
+def mig_without_instances(seen: Situation) -> Iterator[Finding]:
+    """MIG is on and no instance has been made, so the GPU runs nothing. A warning while enough others do."""
+    empty = [gpu for gpu in layers.in_nvml(seen) if gpu.get("mig") and gpu.get("mig_instances") == []]
+    down = outage(seen, "cuda")
+    failures = (
+        down.failures
+        if down and (down.finds_nothing or down.code == Code.NOT_INITIALIZED)
+        else seen.failures("gpu-count")
+    )
+    if empty and (down or not masks(seen, None)):
+        which = ",".join(str(gpu["index"]) for gpu in empty)
+        fix = (
+            f"sudo nvidia-smi -i {which} -mig 0  # or create instances: sudo nvidia-smi mig -i {which} -cgi "
+            "0 -C"
+        )
+        evidence = [each.message for each in failures[:1]]
+        yield Finding(f"MIG is on for GPU {which}, with no instance", failures, evidence, fix)
+
+
+@cause(
+    "uvm-missing",
+    "machine",
+    remedy="sudo nvidia-modprobe -c 0 -u  # on the host; then start any container again",
+    tell="`nvidia-smi` works, and /dev/nvidia-uvm is not there. torch blames CUDA_VISIBLE_DEVICES, wrongly.",
+    signs=[_ERROR_999, r"/dev/nvidia-uvm.*(ENOENT|No such file)"],
+)
+def uvm_missing(seen: Situation) -> Iterator[Finding]:
+    """CUDA needs the nvidia_uvm module, and its device node is not there."""
+    down = outage(seen, "cuda")
+    if (
+        down
+        and down.code == Code.UNKNOWN
+        and _uses_uvm(seen)
+        and nodes.NVIDIA_UVM not in seen.machine["nodes"]
+    ):
+        yield Finding(f"{nodes.NVIDIA_UVM} is missing, so CUDA cannot start", down.failures, [down.message])
+
+
+@cause(
+    "uvm-wedged",
+    "machine",
+    remedy="sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm  # on the host, with the GPUs idle; or reboot",
+    tell="`nvidia-smi` works and /dev/nvidia-uvm is there. It often follows a suspend.",
+    signs=[_ERROR_999],
+)
+def uvm_wedged(seen: Situation) -> Iterator[Finding]:
+    """The nvidia_uvm module is there, and no longer works."""
+    down = outage(seen, "cuda")
+    if down and down.code == Code.UNKNOWN and _uses_uvm(seen):
+        yield Finding(
+            f"CUDA cannot start, although {nodes.NVIDIA_UVM} is there", down.failures, [down.message]
+        )
+
+
+def _uses_uvm(seen: Situation) -> bool:
+    return bool(seen.machine) and not seen.machine.get("wsl") and not seen.machine.get("tegra")
+
+
+@cause(
+    "driver-finds-no-gpu",
+    "machine",
+    remedy="See on the host why the driver has no GPU: `sudo dmesg | grep -E 'NVRM|amdgpu'`.",
+    tell="`nvidia-smi -L` or `rocminfo` lists no GPU either, and no variable hides one.",
+    signs=[r"No devices were found", r"RmInitAdapter failed", r"CUDA_ERROR_NO_DEVICE|hipErrorNoDevice"],
+)
+def driver_finds_no_gpu(seen: Situation) -> Iterator[Finding]:
+    """The driver's library loads and lists no device, and nothing here shows why."""
+    down = outage(seen)
+    if down and down.finds_nothing:
+        fix = None
+        if seen.machine.get("container") and not seen.machine.get("nodes"):
+            fix = (
+                "This container has no GPU's device node: start it with `--gpus all`, on a host that has a "
+                "GPU."
+            )
+        evidence = [down.message, *map(str, masks(seen, None))]
+        yield Finding(f"{down.library} loads, and finds no GPU", down.failures, evidence, fix)

@@ -1,0 +1,1 @@
+"""The target's Python packages, and the libraries that they load."""

@@ -1,0 +1,167 @@
+"""Builds that do not fit the accelerator, or each other."""
+
+import os
+from collections.abc import Iterator
+
+from gpu_validate.judge.causes.advice import advice
+from gpu_validate.judge.causes.environment import linking
+from gpu_validate.judge.causes.pip import pip, torch_index
+from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
+from gpu_validate.judge.inspections.builds import may_stay_on_cpu
+from gpu_validate.judge.knowledge import torch_releases
+from gpu_validate.judge.knowledge.versions import public
+from gpu_validate.judge.requirements import unmet
+from gpu_validate.judge.situation import VENDOR_NAMES, Failure, Situation
+from gpu_validate_suites.probes.python.packages import provider
+
+_BUILT_FOR_ANOTHER_TORCH = (
+    r"operator \w+::\w+ does not exist",
+    r"undefined symbol: (_ZNK?\d+(c10|at|torch|caffe2)|aoti_torch|torch_)",
+    r"lib(torch|c10)\w*\.so: cannot open shared object",
+    r"compiled with different CUDA (major )?versions",
+    r"Couldn't load custom C\+\+ ops",
+    r"Could not run '(?!aten::)\w+::\w+' with arguments from the '(CUDA|HIP)' backend",
+)
+
+
+@cause(
+    "cpu-only-build",
+    "image",
+    remedy=(
+        "Reinstall the framework from the index of its GPU builds, with --force-reinstall: pip does "
+        "nothing otherwise."
+    ),
+    tell=(
+        "`torch.version.cuda` and `torch.version.hip` are both None, or "
+        "`tf.test.is_built_with_gpu_support()` is False."
+    ),
+    signs=[
+        r"Torch not compiled with CUDA enabled",
+        r"PyTorch version: \S+\+cpu",
+        r"CUDA used to build PyTorch: (None|Could not collect)\s+ROC[Mm] used to build PyTorch: N/A",
+    ],
+)
+def cpu_only_build(seen: Situation) -> Iterator[Finding]:
+    """A GPU is expected, and the framework was built without support for any. A warning for an unlisted
+    framework beside one that reaches the GPU."""
+    if failures := seen.failures("cpu-build"):
+        names = [failure.subject for failure in failures]
+        fix = " && ".join(advice(seen, name).gpu_build() for name in names)
+        if seen.target.accelerator == "auto":
+            fix += "  # or pass --accelerator cpu, if the CPU is all that you need"
+        builds = " and ".join(f"{name} {seen.frameworks[name]['version']}" for name in names)
+        summary = f"{builds} {'is a CPU-only build' if len(names) == 1 else 'are CPU-only builds'}"
+        evidence = [f"{name} is installed in {seen.frameworks[name]['path']}" for name in names]
+        yield Finding(
+            f"{summary}, and {_wanted(seen)} is expected",
+            failures + seen.failures("no-gpu-build"),
+            evidence,
+            fix,
+        )
+    for name, facts in seen.frameworks.items():
+        if seen.wants_gpu_build and may_stay_on_cpu(seen, name):
+            summary = f"{name} {facts['version']} is a CPU-only build, so it was checked on the CPU alone"
+            yield Finding(summary, fix=advice(seen, name).gpu_build())
+
+
+@cause(
+    "wrong-vendor-build",
+    "image",
+    remedy="Reinstall with the right vendor's --index-url. With --extra-index-url the CUDA wheel wins.",
+    tell="`torch.version.hip` is set in a ROCm build, and `torch.version.cuda` in a CUDA build.",
+    signs=[
+        r"(?s)ROC[Mm] used to build PyTorch: \d.*GPU 0: NVIDIA",
+        r"Found no NVIDIA driver on your system",
+        r"(?s)CUDA used to build PyTorch: \d.*GPU models and configuration:\s+AMD",
+    ],
+)
+def wrong_vendor_build(seen: Situation) -> Iterator[Finding]:
+    """The framework is a CUDA build where ROCm is expected, or the reverse."""
+    for failure in seen.failures("wrong-vendor"):
+        evidence = [f"it is installed in {seen.frameworks[failure.subject]['path']}"]
+        summary = f"{failure.message}, and {_wanted(seen)} is expected"
+        yield Finding(
+            summary,
+            [failure, *seen.failures("no-gpu-build")],
+            evidence,
+            advice(seen, failure.subject).gpu_build(),
+        )
+    if failures := seen.failures("foreign-arch"):
+        yield Finding(
+            failures[0].message, failures, fix="Give each vendor's GPUs a target and an image of their own."
+        )
+
+
+def _wanted(seen: Situation) -> str:
+    return VENDOR_NAMES.get(seen.accelerator, "a GPU")
+
+
+@cause(
+    "companion-mismatch",
+    "image",
+    remedy="Install torch and its companions together, from one index.",
+    tell=(
+        "`pip check` can be clean: compare the +cpu or +cuNNN in torch.__version__ with "
+        "torchvision/version.py."
+    ),
+    signs=_BUILT_FOR_ANOTHER_TORCH,
+)
+def companion_mismatch(seen: Situation) -> Iterator[Finding]:
+    """torchvision, torchaudio or another extension was built for another version or flavour of torch."""
+    suspects = seen.evidence.get("suspects", {})
+    torch = suspects.get("torch")
+    if not torch:
+        return
+
+    def culprit(failure: Failure) -> str | None:
+        if "companion" in failure.data or linking.lost(seen, failure):
+            return failure.data.get("companion")
+        named = provider(failure.name.partition(".")[2], suspects) or provider(failure.subject, suspects)
+        name = seen.owner_of(failure, besides=["torch"]) or named
+        if not name or name == "torch":
+            return None
+        flavour = suspects[name]["flavour"]
+        differs = name.startswith("torch") and flavour and torch["flavour"] and flavour != torch["flavour"]
+        return (
+            name
+            if failure.search(*_BUILT_FOR_ANOTHER_TORCH) or (differs and suspects[name]["lacks"])
+            else None
+        )
+
+    version = public(torch["version"]) + (f"+{torch['flavour']}" if torch["flavour"] else "")
+    for name, failures in grouped(seen.errors(), culprit).items():
+        companion = suspects[name]
+        conflicts = [each for each in unmet(seen, companion["requirements"]) if each.name == "torch"]
+        if conflicts:
+            summary = f"{name} {companion['version']} requires {conflicts[0]}, and torch is {version}"
+        elif "companion" in failures[0].data:
+            summary = failures[0].message
+        elif companion["flavour"] and companion["flavour"] != torch["flavour"]:
+            summary = (
+                f"{name} {companion['version']} is {_build(companion['flavour'])}, and torch {version} is not"
+            )
+        else:
+            summary = f"{name} {companion['version']} was built for another torch than {version}"
+        lacks = sorted(
+            companion["lacks"].items(), key=lambda item: not item[0].startswith(("libc10", "libtorch"))
+        )
+        needs = [
+            f"{name}/{os.path.basename(file)} needs {library}, which this torch does not ship"
+            for library, file in lacks
+        ]
+        yield Finding(summary, failures, [*needs[:1], headline(failures[0])], _companion_fix(seen, name))
+
+
+def _build(flavour: str) -> str:
+    kind = {"cp": "CPU", "cu": "CUDA", "ro": "ROCm", "xp": "XPU"}[flavour[:2]]
+    return f"a {kind} build" + ("" if flavour in ("cpu", "xpu") else f" ({flavour})")
+
+
+def _companion_fix(seen: Situation, name: str) -> str:
+    torch = seen.evidence["suspects"]["torch"]
+    wanted = torch_releases.companion_version(name, torch["version"])
+    if wanted is None:
+        rebuild = ("--no-deps", "--no-cache-dir", "--no-build-isolation", "--no-binary", name, name)
+        return pip(seen, "install", "--force-reinstall", *rebuild) + "  # or a wheel made for this torch"
+    index = ["--index-url", torch_index(torch["flavour"])] if torch["flavour"] else []
+    return pip(seen, "install", "--force-reinstall", name + wanted, *index, "--no-deps")

@@ -1,0 +1,175 @@
+"""Shared libraries that are missing, or are not the ones that the wheels brought."""
+
+import os
+import shlex
+from collections.abc import Iterator
+
+from gpu_validate.judge.causes.environment import linking
+from gpu_validate.judge.causes.environment.tensorflow_cuda import TENSORFLOW_LIBRARIES
+from gpu_validate.judge.causes.pip import pip, reinstall
+from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
+from gpu_validate.judge.requirements import applicable, declared_by
+from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate_suites.contract.facts.python import ShadowedLibrary
+from gpu_validate_suites.probes.libraries import loader
+
+
+@cause(
+    "library-shadowed",
+    "image",
+    remedy="Take the other copy off LD_PRELOAD or LD_LIBRARY_PATH.",
+    tell="`LD_DEBUG=libs python -c 'import torch'` shows the library coming from outside site-packages.",
+    signs=[
+        r"undefined symbol: (?!_ZNK?\d+(c10|at|torch|caffe2)|aoti_torch|torch_)\w+",
+        r"version [`']\S+' not found",
+        r"symbol \w+,? version \S+ not defined in file",
+        r"cuDNN version incompatibility",
+        r"CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH",
+    ],
+)
+def library_shadowed(seen: Situation) -> Iterator[Finding]:
+    """The loader took another copy of a library than the one that the wheels ship, and it does not fit."""
+    shadows = {shadow["path"]: shadow for shadow in seen.evidence.get("shadowed_libraries", ())}
+
+    def culprit(failure: Failure) -> str | None:
+        path = max(shadows, key=lambda path: _guilt(shadows[path], failure), default=None)
+        return path if path and any(_guilt(shadows[path], failure)) else None
+
+    for path, failures in grouped(seen.errors(), culprit).items():
+        shadow = shadows[path]
+        own = f"the one of {shadow['distribution']}" if shadow["hides"] else "the system's"
+        evidence = [
+            shadow["hides"] and f"it hides {shadow['hides']}",
+            *(f"it lacks {symbol}" for symbol in shadow["lacks"][:1]),
+            f"the import succeeds without {shadow['entry']}" if shadow["breaks"] else None,
+            headline(failures[0]),
+        ]
+        yield Finding(f"{path} is loaded in place of {own}", failures, evidence, _unshadow(seen, shadow))
+
+
+def _guilt(shadow: ShadowedLibrary, failure: Failure) -> tuple[bool, ...]:
+    """Another copy is harmless in itself. These tie it to an error, the strongest first."""
+    loaded, lost = shadow["loaded"], linking.not_found(failure)
+    # The loader blames a file for a symbol that it wants, as well as for one that it should have had.
+    wants = f"{shadow['path']}: undefined symbol" in failure.text
+    named = failure.search(rf"/{linking.stem(shadow['path'])}\.so[\d.]*: (?!cannot open)")
+    return (
+        loaded and any(symbol in failure.text for symbol in shadow["lacks"]),
+        loaded and bool(named) and (bool(shadow["hides"]) or not wants),
+        loaded and failure.id in shadow["breaks"],
+        failure.id in shadow["breaks"],
+        loaded and bool(shadow["hides"]) and not lost and linking.speaks_of(failure, shadow["path"]),
+    )
+
+
+def _unshadow(seen: Situation, shadow: ShadowedLibrary) -> str:
+    commands = []
+    for variable in loader.VARIABLES:
+        entries = loader.entries_of(variable, seen.env)
+        if shadow["entry"] in entries:
+            rest = ":".join(entry for entry in entries if entry != shadow["entry"])
+            commands.append(f"export {variable}={shlex.quote(rest)}" if rest else f"unset {variable}")
+    if commands:
+        return f"{'; '.join(commands)}  # takes {shadow['entry']} off the loader's path"
+    folder = os.path.dirname(shadow["hides"] or "")
+    return f"Remove the package that installed {shadow['path']}, or put {folder} first on LD_LIBRARY_PATH."
+
+
+@cause(
+    "mixed-nvidia-wheels",
+    "image",
+    remedy=(
+        "Keep one CUDA family per environment: uninstall the other's nvidia-* wheels and reinstall your own."
+    ),
+    tell="`pip list | grep nvidia` shows the same library with two of -cu11, -cu12 and -cu13.",
+    signs=[r"(?s)(nvidia-(?:nccl|cudnn|cusparselt|nvshmem))-cu(1\d)\b.*\1-cu(?!\2)1\d"],
+)
+def mixed_nvidia_wheels(seen: Situation) -> Iterator[Finding]:
+    """Wheels of two CUDA families own the same file, and the one installed last has won. A warning while
+    everything works."""
+    contested: dict[str, list[str]] = seen.facts.get("contested_files", {})
+    if not contested:
+        return
+    wheels = sorted({wheel for owners in contested.values() for wheel in owners})
+    failures = [
+        failure
+        for failure in seen.errors()
+        if any(linking.speaks_of(failure, file) for file in contested) and not linking.not_found(failure)
+    ]
+    kept = [each for each in applicable(seen, declared_by(seen, "torch")) if each.name in wheels]
+    kept = kept or [each for each in linking.and_cuda(seen) if each.name in wheels]
+    fix = None
+    if kept:
+        # Both go first: uninstalling either one takes the shared files with it.
+        install = pip(seen, "install", "--no-deps", *map(str, kept))
+        fix = (
+            f"{pip(seen, 'uninstall', '-y', *wheels)} && {install}  # and keep other CUDA families in "
+            "another environment"
+        )
+    by_owners = {" and ".join(owners): file for file, owners in sorted(contested.items(), reverse=True)}
+    evidence = [f"{file} belongs to {owners}" for owners, file in sorted(by_owners.items())]
+    summary = f"{', '.join(wheels)} overwrite each other's files"
+    yield Finding(summary, failures, [*evidence, *map(headline, failures[:1])], fix)
+
+
+@cause(
+    "library-missing",
+    "image",
+    remedy="Reinstall the wheel that owns the library, or install the system package that has it.",
+    tell=(
+        "The package's metadata is intact, so pip sees nothing wrong. libcuda.so.1 comes from the "
+        "driver, not a wheel."
+    ),
+    signs=[
+        r"(?<![\w.-])(?!libcuda\.so|libnvidia-ml|lib(torch|c10))" + linking.NOT_FOUND[0],
+        *linking.NOT_FOUND[1:5],
+    ],
+)
+def library_missing(seen: Situation) -> Iterator[Finding]:
+    """A shared library that a package needs is not there."""
+    errors = [each for each in seen.errors() if each.backend != "native"]
+    losses = {failure: linking.lost(seen, failure) for failure in errors}
+    for wheel in dict.fromkeys(damage["distribution"] for found in losses.values() for damage in found):
+        lost = {
+            each: [damage["path"] for damage in losses[each] if damage["distribution"] == wheel]
+            for each in errors
+        }
+        failures = [each for each in errors if lost[each]]
+        path = lost[failures[0]][0]
+        evidence = [f"{path} is in that wheel's RECORD, and not on disk", headline(failures[0])]
+        summary = f"{os.path.basename(path)} of {wheel} is missing"
+        yield Finding(summary, failures + _left_on_cpu(seen, failures), evidence, reinstall(seen, wheel))
+    unowned = [each for each in errors if not losses[each] and each.id != TENSORFLOW_LIBRARIES]
+    for name, failures in grouped(unowned, lambda each: next(iter(linking.not_found(each)), None)).items():
+        needer = seen.owner_of(failures[0]) or failures[0].subject
+        summary = f"{name}, which {needer} needs, is missing"
+        yield Finding(summary, failures, [headline(failures[0])], linking.supply(seen, name, needer))
+
+
+def _left_on_cpu(seen: Situation, failures: list[Failure]) -> list[Failure]:
+    """TensorFlow lists no GPU when it lacks a library."""
+    if not any(each.backend == "tensorflow" for each in failures):
+        return []
+    return [each for each in seen.failures("unreached") if each.backend == "tensorflow"]
+
+
+@cause(
+    "library-version",
+    "image",
+    remedy="Install the version of the library that the framework was built for.",
+    tell="Only one copy is installed; with a second one on the loader's path it is `library-shadowed`.",
+    signs=[r"Loaded runtime CuDNN library: \S+ but source was compiled with"],
+)
+def library_version(seen: Situation) -> Iterator[Finding]:
+    """The cuDNN that is installed is older than the framework's, or of another major version."""
+    for failure in seen.failures("failed"):
+        if "built_for" not in failure.data or linking.outdated_wheel(seen, failure):
+            continue
+        later = [each for each in seen.errors() if each.backend == failure.backend and each is not failure]
+        major, minor = (*failure.data["built_for"].split("."), "0")[:2]
+        wheel = seen.evidence.get("owners", {}).get(failure.data["library"])
+        fix = f"Install cuDNN {major}.{minor} or a later {major}.x in place of {failure.data['library']}."
+        if wheel:
+            fix = pip(seen, "install", f"{wheel}~={major}.{minor}")
+        follow = [each for each in later if linking.speaks_of(each, "libcudnn")]
+        yield Finding(failure.message.partition(": ")[2], [failure, *follow], [failure.data["library"]], fix)

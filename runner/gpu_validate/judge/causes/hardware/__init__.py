@@ -1,0 +1,1 @@
+"""GPUs that are faulty, slow, busy or not the ones expected."""

@@ -1,0 +1,1 @@
+"""The target could not be started, or was not given its GPUs."""

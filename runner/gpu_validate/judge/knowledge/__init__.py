@@ -1,0 +1,1 @@
+"""Tables of what the vendors have published. Nothing here looks at a target."""

@@ -1,0 +1,1 @@
+"""From that tree to the keys of each target: rows, expressions and overrides."""

@@ -1,0 +1,1 @@
+"""How a key is declared, spelt, read and described."""

@@ -1,0 +1,1 @@
+"""What the GPU drivers and their management interfaces show."""

@@ -1,0 +1,1 @@
+"""Shared libraries: their contents, and how the loader finds them."""

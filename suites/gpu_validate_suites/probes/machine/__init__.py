@@ -1,0 +1,1 @@
+"""The operating system, its limits, its buses and its device nodes."""

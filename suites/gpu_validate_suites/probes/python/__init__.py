@@ -1,0 +1,1 @@
+"""What is installed in the target's Python, and whether it imports."""
