@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 IN_VENV := PATH="$(CURDIR)/$(BIN):$$PATH"
 
-.PHONY: run test lint format generate benchmark tools pythons toolchains ptx test-cuda-wheels gpu-check clean
+.PHONY: run test test-fast lint format generate benchmark tools pythons toolchains ptx test-cuda-wheels gpu-check clean
 
 # Validate .venv, which has the CPU builds of torch and TensorFlow. For a container: make run ARGS="--target cpu"
 ARGS ?= --target local --accelerator cpu
@@ -16,6 +16,9 @@ run: .venv/ready
 test: .venv/ready
 	$(BIN)/python -m compileall -q runner suites
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
+
+test-fast: .venv/ready
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal tests/unit $(PYTEST_ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff format --check

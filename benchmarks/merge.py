@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from gpu_validate.report import files, terminal
 from gpu_validate.report.merge import merge
-from tests.report import samples
+from tests.unit.report import samples
 
 LIMITS = {"merge, seconds": 30, "peak memory, MB": 2000, "junit.xml, MB": 30, "summary.md, MB": 2**20 / 1e6}
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("tests.machine.running")
+pytest.register_assert_rewrite("tests.system.machine.running")
 
 pytest_plugins = [
     "tests.support.tiers",
@@ -23,3 +23,10 @@ def _simulated_gpus_of_this_process():
     from tests.support import sim  # only now, since it imports one of the plug-ins above
 
     sim.UUID_ENDING = f"{os.getpid():012x}"
+
+
+@pytest.fixture(
+    params=[pytest.param(each, marks=pytest.mark.tier("toolchains")) for each in ("cuda", "rocm")]
+)
+def accelerator(request):
+    return request.param

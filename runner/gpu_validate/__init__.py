@@ -15,7 +15,7 @@ _HOMES = {"validate": "api.validate", "Report": "report.model"}
 
 
 def __getattr__(name: str) -> object:
-    """Imported on first use, so that `--help` does not pay for them."""
+    """Import a public name on first use, so that `--help` does not pay for it."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from importlib import import_module

@@ -13,7 +13,7 @@ _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if
 
 
 def handle_signals(handler: Callable[[int, FrameType | None], None]) -> dict[int, Any]:
-    """Returns the handlers that were replaced. Only the main thread can do this."""
+    """Install `handler`, and return the handlers that it replaced. Only the main thread can."""
     if threading.current_thread() is not threading.main_thread():
         return {}
     # nohup ignores SIGHUP on purpose.
@@ -37,7 +37,7 @@ class Interruption:
 
     @contextmanager
     def at_once(self) -> Iterator[None]:
-        """For a step that may block, such as reading a pipe: a signal raises Interrupted in it."""
+        """Let a signal raise Interrupted inside a step that may block, such as reading a pipe."""
         self._at_once = True
         try:
             if self.signal:

@@ -27,7 +27,7 @@ def pinned(found: TargetReport, asked: Options, folder: Path) -> str:
 
 
 def _frameworks(found: TargetReport) -> list[str]:
-    """Those that reach the accelerator: listing a CPU build beside them would fail the target."""
+    """The frameworks that reach the accelerator. Listing a CPU build too would fail the target."""
     computed = {
         check.backend
         for check in found.checks

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 def run(
     path: Path | None, options: Options, settings: Settings, watcher: Watcher, interruption: Interruption
 ) -> Report:
-    """Everything but writing the reports. Raises UsageError or Unwritable, and then nothing ran."""
+    """Validate the targets, and write no report. If it raises UsageError or Unwritable, nothing ran."""
     started, clock = datetime.now(timezone.utc), time.monotonic()
     if settings.out:
         files.withdraw(settings.out, [path, settings.baseline])

@@ -156,7 +156,7 @@ def _lines(value: str) -> list[str]:
 
 
 def _reports(pattern: str, out: Path) -> list[Path]:
-    """A search leaves out the result of an earlier merge, unless it is all that the named folder holds."""
+    """The report files that a pattern finds. One in `out` counts only if its folder was named."""
     found: list[Path] = []
     for match in map(Path, [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)):
         below = list(match.rglob("report.json")) if match.is_dir() else [match]

@@ -44,7 +44,7 @@ def init(file: Path, force: bool, **keys: Any) -> int:
 
 
 def _write(file: Path, text: str, *, replace: bool) -> None:
-    """An existing file is replaced in one step, so that a full disk cannot leave half of it."""
+    """Write the file. An existing one is replaced in one step, so a full disk leaves no half."""
     if not (replace and file.is_file()):
         with file.open("w" if replace else "x", encoding="utf-8") as opened:
             opened.write(text)

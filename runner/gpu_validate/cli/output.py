@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
-    """Output that nobody takes, as after `| head`, must not cost the run its reports or its exit code."""
+    """Print, ignoring errors: a closed pipe must not cost the run its reports or its exit code."""
     with contextlib.suppress(OSError):
         print(text, file=stream or sys.stdout, flush=True)
 
 
 def deliver(text: str) -> None:
-    """Print what a command exists to print. Raises Unwritable, unless the reader has only had enough."""
+    """Print a command's result. Raises Unwritable, except when the reader has closed the pipe."""
     try:
         print(text, flush=True)
     except BrokenPipeError:

@@ -36,7 +36,7 @@ def run_and_exit(main: Callable[[], int], encoding: str | None = None) -> NoRetu
 
 
 def exit_soon(signal: int) -> None:
-    """After a signal, once all is cleaned up: nobody may be reading what is still to be printed."""
+    """Exit in a few seconds, even if the remaining output blocks. For use after a signal's clean-up."""
     timer = threading.Timer(LAST_WORDS, os._exit, [128 + signal])
     timer.daemon = True
     with suppress(RuntimeError):
@@ -48,7 +48,7 @@ def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
 
 
 def _fill_closed_streams() -> None:
-    """A pipe or a report must not get their numbers. Each is opened the wrong way, so that its use fails."""
+    """Occupy the descriptors of closed standard streams, so that no file gets one. Using them fails."""
     for name, mode, flags in (
         ("stdin", "r", os.O_WRONLY),
         ("stdout", "w", os.O_RDONLY),

@@ -49,7 +49,7 @@ class _Lines(Watcher):
 
 
 class _Display(Watcher):
-    """rich is imported at the first activity, when a target is running and the wait for it costs nothing."""
+    """The live display. It imports rich at the first activity, while the target is busy anyway."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

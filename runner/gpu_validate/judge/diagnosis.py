@@ -68,7 +68,7 @@ def diagnose(seen: Situation) -> list[Diagnosed]:
 
 
 def _findings(rule: Rule, seen: Situation) -> Iterable[Finding]:
-    """The user's tests alone convict no machine. They join a fault that something else has shown."""
+    """Run a rule. Failed tests of the user's can join a fault of the machine, but never prove one."""
     if rule.side == "image" or rule.has_facts_on_tests:
         return rule.find(seen)
     everything = seen.unexplained
@@ -83,5 +83,5 @@ def _findings(rule: Rule, seen: Situation) -> Iterable[Finding]:
 
 
 def _no_answer(gap: proof.Gap) -> Failure:
-    """The last guard against a false green: nothing failed, and yet not everything was shown."""
+    """The failure for a run in which no check failed, and yet not everything was shown."""
     return Failure("launch", "stream-cut" if gap.lost else "nothing", gap.message, data={"fix": gap.fix})

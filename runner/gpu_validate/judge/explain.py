@@ -15,7 +15,7 @@ class Suggestion(NamedTuple):
 
 
 def suggest(log: str) -> list[Suggestion]:
-    """The most likely first: a rule with more signs in the log, or signs that fewer other rules share."""
+    """The rules that a log suggests. More signs, or signs that fewer rules share, rank higher."""
     matches = {
         rule.id: list(filter(None, (re.search(sign, log, re.MULTILINE) for sign in rule.signs)))
         for rule in RULES.values()

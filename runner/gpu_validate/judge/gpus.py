@@ -21,7 +21,7 @@ class Gpu(NamedTuple):
 
 
 def usable(seen: Situation) -> dict[str, Gpu]:
-    """By name."""
+    """The record of each usable device, by its name."""
     listed = seen.monitor.get("gpus", ())
     by_address = {gpu["pci"]: gpu for gpu in listed if "pci" in gpu}
     # A lost GPU cannot say where it is, so it stands for a device that nothing else answers for.
@@ -34,12 +34,12 @@ def usable(seen: Situation) -> dict[str, Gpu]:
 
 
 def gpu_named(seen: Situation, device: str | None) -> Gpu:
-    """A record with nothing but the name, for a device that is not usable."""
+    """The record of this device. One that is not usable gets a record with only its name."""
     return usable(seen).get(device or "") or Gpu(device or "", None, {}, {})
 
 
 def usable_addresses(seen: Situation) -> list[str]:
-    """One for each device, so a partitioned GPU comes several times."""
+    """The PCI address of each usable device. A partitioned GPU's comes several times."""
     return list(_addresses(seen).values())
 
 

@@ -19,7 +19,7 @@ class DeviceMask(NamedTuple):
 
 
 def masks(seen: Situation, total: int | None) -> list[DeviceMask]:
-    """In the order in which they apply to `total` GPUs. Each indexes what the one before has left."""
+    """The masks that are set, in the order in which they apply. Each indexes what the last one left."""
     variables = ["CUDA_VISIBLE_DEVICES"]
     uuids = []
     if seen.driver_vendor == "rocm":

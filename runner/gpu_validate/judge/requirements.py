@@ -10,7 +10,7 @@ from gpu_validate_suites.probes.python.packages import provider
 
 
 def applicable(seen: Situation, lines: Iterable[str], extra: str = "") -> list[Requirement]:
-    """Those whose markers hold in the target, under canonical names."""
+    """The requirements whose markers hold in the target, under canonical names."""
     system = seen.system
     python, platform = system.get("python", "3"), system.get("platform", "linux")
     environment = {

@@ -44,7 +44,7 @@ class Redactor:
         self._test_ids: set[str] = set()
 
     def redact(self, report: TargetReport) -> None:
-        """Ids are left as they are: baselines and waivers go by them."""
+        """Mask the secrets in a report. Ids stay as they are, since baselines and waivers use them."""
         self._test_ids = {id for check in report.checks for id in _TEST_ID.findall(check.id)}
         # A baseline compares facts, so a value such as gfx942 must stay in them.
         report.facts = _json(report.facts, _mask(self._secrets))
@@ -71,7 +71,7 @@ class Redactor:
         cause.fix = self._credentials.whole_values(cause.fix)
 
     def _text(self, text: str) -> str:
-        """Masked, but for the ids that it quotes."""
+        """The text with its secrets masked, apart from the ids that it quotes."""
         if not text:
             return text
         masked, start = [], 0
@@ -101,7 +101,7 @@ def _mask(names: Mapping[str, str]) -> Mask:
 
 @lru_cache(maxsize=8)
 def _shared_mask(names: Iterable[tuple[str, str]]) -> Mask:
-    """The nodes of a fleet all need the same one."""
+    """A mask that is cached, since the nodes of a fleet all need the same one."""
     return Mask(dict(names))
 
 

@@ -74,7 +74,7 @@ class Failure:
 
     @cached_property
     def gpus(self) -> list[str]:
-        """Those that took part, each once."""
+        """The GPUs that took part, each once."""
         named = devices_among([*self.labels, self.device or "", str(self.data.get("device"))])
         return [device for device in dict.fromkeys(named) if device != "cpu"]
 
@@ -84,7 +84,7 @@ class Failure:
 
     @cached_property
     def text(self) -> str:
-        """The error. Earlier output counts only for a process that died, whose last words it is."""
+        """The text that rules search. Earlier output is included only for a process that crashed."""
         if self.is_own_test and self.message.startswith(("AssertionError", "Failed")):
             return ""  # the words of the test's author
         # A test's source lines are those too.
@@ -115,7 +115,7 @@ class Situation:
         return [failure for failure in self.unexplained if not kinds or failure.kind in kinds]
 
     def result(self, id: CheckId | str) -> Result:
-        """Empty for a check that gave none."""
+        """The result of a check; empty if it gave none."""
         return self.results.get(str(id)) or cast(Result, {})
 
     def notes(self, kind: Kind) -> list[Failure]:
@@ -137,7 +137,7 @@ class Situation:
 
     @property
     def machine(self) -> MachineFacts:
-        """As the target saw it, or else as the host did, when the engine refused to start the target."""
+        """The machine as the target saw it, or as the runner did if the target could not start."""
         return self.facts.get("machine") or self.facts.get("host", {})
 
     @property
@@ -159,7 +159,7 @@ class Situation:
 
     @property
     def newest_cuda(self) -> str | None:
-        """The newest that NVIDIA's driver runs."""
+        """The newest CUDA that NVIDIA's driver runs."""
         return self.native.get("api_version") if self.driver_vendor == "cuda" else None
 
     @property
@@ -181,7 +181,7 @@ class Situation:
 
     @cached_property
     def frameworks(self) -> dict[str, FrameworkFacts]:
-        """Those that imported."""
+        """The facts of each framework that imported."""
         return {name: facts for name in FRAMEWORKS if (facts := of_backend(self.facts, name))}
 
     @cached_property
@@ -220,7 +220,7 @@ class Situation:
 
     @property
     def driver_version(self) -> str | None:
-        """Of the kernel's driver. An amdgpu that came with the kernel has none."""
+        """The kernel driver's version. An amdgpu that came with the kernel has none."""
         applies = self.target.hardware and self.accelerator != "rocm"
         module = self.machine.get("nvidia_module", {}) if applies else {}
         return self.monitor.get("driver") or module.get("version")
@@ -232,7 +232,7 @@ class Situation:
 
 
 def _with_tidy_stack(result: Result) -> Result:
-    """Without the import machinery's frames, and the bundle's path, which differs in every run."""
+    """The result without importlib's frames and the bundle's path, which differs in every run."""
     if not result.get("detail"):
         return result
     detail = re.sub(r'^ *File "<frozen importlib.*\n?', "", result["detail"], flags=re.MULTILINE)

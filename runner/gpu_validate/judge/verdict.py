@@ -12,6 +12,7 @@ from gpu_validate.judge.causes.launch import obstacles
 from gpu_validate.judge.causes.rule import Finding
 from gpu_validate.judge.describe import describe
 from gpu_validate.judge.diagnosis import Diagnosed, diagnose, inspect
+from gpu_validate.judge.fleet import judge_fleet
 from gpu_validate.judge.gating import baseline, proof, waivers
 from gpu_validate.judge.gating.pairing import Baseline
 from gpu_validate.judge.secrets import Redactor
@@ -56,7 +57,7 @@ def judge_run(
         if policy.strict:
             report.causes, report.warnings = report.causes + report.warnings, []
         report.verdict = _verdict(report)
-    return Report(verdict=overall(report.verdict for report in reports), targets=reports)
+    return judge_fleet(Report(verdict="passed", targets=reports))
 
 
 def _verdict(report: TargetReport) -> Verdict:

@@ -26,7 +26,7 @@ def payload(order: Order, nonce: str) -> bytes:
 
 @cache
 def suites(*, compress: bool) -> bytes:
-    """Compressing takes longer than a pipe or a local socket does to carry the whole."""
+    """The suites as a zip. Over a local pipe or socket, compressing costs more than it saves."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED) as archive:
         for file in sorted(SUITES_FOLDER.rglob("*.*")):

@@ -18,8 +18,8 @@ from gpu_validate.launch.order import Order
 from gpu_validate.launch.waiting import any_done, in_background
 from gpu_validate_suites.agent import lifetime
 
-TERM_PATIENCE = 3.0
-DRAIN_PATIENCE = 5.0
+TERM_TIMEOUT = 3.0
+DRAIN_TIMEOUT = 5.0
 
 _END_GROUP = (
     'kill -s TERM -- "-$1"; kill -s CONT -- "-$1"; '
@@ -35,7 +35,7 @@ class Command:
     def __init__(
         self, arguments: Sequence[str], env: Mapping[str, str] | None = None, without: Container[str] = ()
     ) -> None:
-        """Raises CannotStart. In its own session it gets no Ctrl-C, and cannot prompt at the terminal."""
+        """Start it in its own session, where it gets no Ctrl-C and no terminal. Raises CannotStart."""
         inherited = {name: value for name, value in os.environ.items() if name not in without}
         self._guard = Guard("/bin/sh", "-c", _END_GROUP, "gpu-validate-guard")
         try:
@@ -75,7 +75,7 @@ class Command:
         return self._process.returncode
 
     @property
-    def fate(self) -> str:
+    def ending(self) -> str:
         if self.code is not None and -self.code in set(signal.Signals):
             return f"was killed by {signal.Signals(-self.code).name}"
         return f"exited with code {self.code}"
@@ -91,8 +91,8 @@ class Command:
         # The end of the pipes says nothing: children keep them open, as ssh's shared connection does.
         self._exit.result()
         lifetime.kill_group(self._process.pid)
-        for reader, patience in zip(readers, (DRAIN_PATIENCE, 0.5), strict=True):
-            if any_done(reader, within=patience):
+        for reader, timeout in zip(readers, (DRAIN_TIMEOUT, 0.5), strict=True):
+            if any_done(reader, within=timeout):
                 reader.result()
 
     def finish(self, order: Order, output: Sink, errors: Sink, within: float = math.inf) -> bool:
@@ -107,16 +107,16 @@ class Command:
         self._input.close()
 
     def kill(self) -> None:
-        """Ask first: srun then gives its nodes back, and an agent ends its workers."""
+        """End it, with SIGTERM first: srun then gives its nodes back, and an agent ends its workers."""
         if self._exit.done():
             return
         if sys.platform != "win32":
             with contextlib.suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGTERM)
                 os.killpg(self._process.pid, signal.SIGCONT)
-            any_done(self._exit, within=TERM_PATIENCE)
+            any_done(self._exit, within=TERM_TIMEOUT)
         lifetime.kill_group(self._process.pid)
-        any_done(self._exit, within=TERM_PATIENCE)
+        any_done(self._exit, within=TERM_TIMEOUT)
 
 
 def _drain(pipe: io.FileIO, sink: Sink) -> None:

@@ -47,8 +47,8 @@ class Agent(Protocol):
     def begin_round(self) -> None: ...
 
 
-class Audience:
-    """Takes in the output of one agent, or of one on each node, and marks how far they have come."""
+class Receiver:
+    """Receives the output of one agent, or of one on each node, and tracks their progress."""
 
     def __init__(self, nonce: str) -> None:
         self.nonce = nonce
@@ -74,34 +74,34 @@ def reach(milestone: Future[float]) -> None:
         milestone.set_result(time.monotonic())
 
 
-def converse(order: Order, channel: Channel, audience: Audience, hello_timeout: float) -> Cutoff | None:
+def converse(order: Order, channel: Channel, receiver: Receiver, hello_timeout: float) -> Cutoff | None:
     """Send the suites, ask until there is nothing left to ask, and leave nothing running."""
     hello_due = time.monotonic() + hello_timeout
     over: Future[float] = Future()
-    ended = in_background(channel.carry, audience.feed, audience.feed_errors)
+    ended = in_background(channel.carry, receiver.feed, receiver.feed_errors)
     outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # None ends the sender
     turn, granted, dismissed = None, False, False
     try:
-        outgoing.put(bundle.payload(order, audience.nonce))
-        in_background(_send, channel, outgoing, audience, order.heartbeat, over)
+        outgoing.put(bundle.payload(order, receiver.nonce))
+        in_background(_send, channel, outgoing, receiver, order.heartbeat, over)
         cutoff = None
-        while not cutoff and not any_done(ended, audience.finished):
-            cutoff = _cutoff(order, audience, hello_due)
-            if audience.claim is not None and not granted:
-                turn = turn or turns.Turn(audience.claim)
+        while not cutoff and not any_done(ended, receiver.finished):
+            cutoff = _cutoff(order, receiver, hello_due)
+            if receiver.claim is not None and not granted:
+                turn = turn or turns.Turn(receiver.claim)
                 if granted := turn.take():
-                    outgoing.put(encode(audience.nonce, {"type": "granted"}))
-            if not (cutoff or dismissed) and (agents := audience.waiting()):
+                    outgoing.put(encode(receiver.nonce, {"type": "granted"}))
+            if not (cutoff or dismissed) and (agents := receiver.waiting()):
                 jobs = _next_round(order, agents)
                 dismissed = not jobs
                 outgoing.put(
-                    encode(audience.nonce, {"type": "ask", "jobs": jobs} if jobs else {"type": "end"})
+                    encode(receiver.nonce, {"type": "ask", "jobs": jobs} if jobs else {"type": "end"})
                 )
     finally:
         reach(over)
         outgoing.put(None)
         channel.hang_up()
-        if not any_done(ended, within=PARTING if audience.greeted.done() else 0):
+        if not any_done(ended, within=PARTING if receiver.greeted.done() else 0):
             channel.kill()
         if turn:
             turn.release()
@@ -119,28 +119,28 @@ def _next_round(order: Order, agents: Sequence[Agent]) -> dict[str, Sequence[Job
     return {agent.id: wanted[agent.transcript.name] for agent in asked}
 
 
-def _cutoff(order: Order, audience: Audience, hello_due: float) -> Cutoff | None:
+def _cutoff(order: Order, receiver: Receiver, hello_due: float) -> Cutoff | None:
     now = time.monotonic()
     if order.stop.is_set():
         return "stopped"
-    if audience.greeted.done():
-        due = audience.greeted.result() + audience.waited + order.timeout + OVERTIME
+    if receiver.greeted.done():
+        due = receiver.greeted.result() + receiver.waited + order.timeout + OVERTIME
         return "overdue" if now > due else None
-    if audience.python_started.done():
-        hello_due = audience.python_started.result() + order.patience
+    if receiver.python_started.done():
+        hello_due = receiver.python_started.result() + order.silence_limit
     return "silent" if now > hello_due else None
 
 
 def _send(
     channel: Channel,
     outgoing: queue.SimpleQueue[bytes | None],
-    audience: Audience,
+    receiver: Receiver,
     heartbeat: float | None,
     over: Future[float],
 ) -> None:
-    """The only writer, so that no heartbeat lands inside a frame."""
+    """Write the outgoing frames, and heartbeats between them. No other thread writes."""
     # Only our bootstrap may get the bundle: an entrypoint that is a shell would run it as a script.
-    while not any_done(audience.python_started, over):
+    while not any_done(receiver.python_started, over):
         pass
     # If the other end is gone, its output says why.
     with contextlib.suppress(OSError, ValueError):

@@ -11,7 +11,7 @@ from gpu_validate_suites.probes.gpu import presence
 
 
 def launch(order: Order) -> list[Transcript]:
-    """One transcript, or one for each node."""
+    """Run the target in its place. Returns one transcript, or one for each node."""
     target = order.target
     if order.tests and order.tests.withheld:
         shown = [f"{name} {reason}" for name, reason in list(order.tests.withheld.items())[:5]]
@@ -30,7 +30,7 @@ def launch(order: Order) -> list[Transcript]:
 
 
 def gpus_used_by(target: Target) -> Hashable | None:
-    """Targets with the same answer take turns. None is for those that need wait for no one."""
+    """A key for the target's GPUs: targets with the same key take turns. None waits for no one."""
     if not target.hardware or target.accelerator == "cpu" or target.place.has_nodes:
         return None
     if target.place.is_remote:

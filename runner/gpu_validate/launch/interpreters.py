@@ -9,7 +9,7 @@ USUAL_NAMES = ("python3", "python")
 
 
 def candidates(order: Order) -> Sequence[str]:
-    """What the target names may be the folder of an environment."""
+    """The interpreters to try, in order. The target's `python` may be an environment's folder."""
     python = order.target.python
     if not python:
         return USUAL_NAMES
@@ -22,7 +22,7 @@ def missing(order: Order, output: str) -> Obstacle:
 
 
 def try_each(order: Order, attempt: Callable[[str], Transcript]) -> Transcript:
-    """A shell could search in one go, but not every target has one."""
+    """Attempt each interpreter until one starts. A shell could search, but not every target has one."""
     misses = []
     for python in candidates(order):
         order.raise_if_stopped()

@@ -40,8 +40,8 @@ def _attempt(launcher: Sequence[str], order: Order, python: str) -> Transcript:
     except CannotStart as error:
         raise ObstacleError("start-refused", f"cannot start {launcher[0]}: {error}") from None
     with command:
-        cutoff = converse(order, command, listener, min(order.patience, order.timeout))
-    transcript = listener.conclude(cutoff, f"{os.path.basename(launcher[0])} {command.fate}")
+        cutoff = converse(order, command, listener, min(order.silence_limit, order.timeout))
+    transcript = listener.conclude(cutoff, f"{os.path.basename(launcher[0])} {command.ending}")
     if not cutoff and listener.lacks(python, command.code):
         transcript.obstacle = interpreters.missing(order, listener.output)
     return transcript

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from gpu_validate.launch.conversation import Agent, Audience, Cutoff, reach
+from gpu_validate.launch.conversation import Agent, Cutoff, Receiver, reach
 from gpu_validate.launch.order import Watcher
 from gpu_validate.launch.transcript import INTERRUPTED, Obstacle, Transcript
 from gpu_validate_suites.agent import turns
@@ -27,7 +27,7 @@ def new_nonce() -> str:
     return secrets.token_hex(8)
 
 
-class Listener(Audience):
+class Listener(Receiver):
     def __init__(self, name: str, watcher: Watcher, nonce: str | None = None) -> None:
         super().__init__(nonce or new_nonce())
         self.transcript = Transcript(name)
@@ -66,12 +66,12 @@ class Listener(Audience):
 
     @property
     def has_answered(self) -> bool:
-        """Whether it owes nothing, so that its end would cut nothing short."""
+        """Whether it has answered all that it was asked, so that its end would lose nothing."""
         return self.idle or self.finished.done()
 
     @property
     def _round(self) -> Transcript:
-        """Where its answers go now."""
+        """The transcript that receives its answers now."""
         return self.transcript.rounds[-1] if self.transcript.rounds else self.transcript
 
     @property
@@ -86,14 +86,14 @@ class Listener(Audience):
         pattern = rf"(?<![\w.-]){re.escape(python)}(?![\w.-]){reason}"
         return not self._marker and bool(re.search(pattern, self.output, re.IGNORECASE))
 
-    def conclude(self, cutoff: Cutoff | None, fate: str) -> Transcript:
-        """`fate` is how the agent's process ended: "ssh exited with code 255"."""
+    def conclude(self, cutoff: Cutoff | None, process_ending: str) -> Transcript:
+        """The finished transcript. `process_ending` is a phrase: "ssh exited with code 255"."""
         ended = self.finished.result() if self.finished.done() else time.monotonic()
         self.transcript.seconds = ended - self._began
-        self.transcript.obstacle = self._obstacle(cutoff, fate)
+        self.transcript.obstacle = self._obstacle(cutoff, process_ending)
         return self.transcript
 
-    def _obstacle(self, cutoff: Cutoff | None, fate: str) -> Obstacle | None:
+    def _obstacle(self, cutoff: Cutoff | None, process_ending: str) -> Obstacle | None:
         ending = self._bye.get("ending")
         if ending == "broken":
             return Obstacle("internal-error", "the agent went wrong", self._bye["detail"])
@@ -112,13 +112,13 @@ class Listener(Audience):
         if self.signalled:
             return Obstacle("stream-cut", "something sent the agent a signal to end", self.output)
         if self.greeted.done():
-            return Obstacle("stream-cut", f"the agent's output stopped early: {fate}", self.output)
+            return Obstacle("stream-cut", f"the agent's output stopped early: {process_ending}", self.output)
         if self._marker and (int(self._marker[2]), int(self._marker[3])) < OLDEST_PYTHON:
             return Obstacle("python-too-old", f"the target's Python is {self._marker[1]}")
         if cutoff == "silent":
             waited = f"{self.transcript.seconds:.0f} s"
             return Obstacle("never-connected", f"the agent had not answered after {waited}", self.output)
-        return Obstacle("never-connected", f"the agent never answered: {fate}", self.output)
+        return Obstacle("never-connected", f"the agent never answered: {process_ending}", self.output)
 
     def _take(self, frame: dict[str, Any]) -> None:
         transcript = self._round
@@ -167,7 +167,7 @@ class Listener(Audience):
             self._round.results[result["id"]] = result
 
     def _share_done(self) -> float | None:
-        """Each suite counts the same, since a later one plans its checks only when it starts."""
+        """The progress, from 0 to 1. Suites weigh the same, since each plans only when it starts."""
         coming = [suite for suite in self._suites if suite not in _JUDGED_FROM_FACTS or self._planned[suite]]
         shares = [self._done[suite] / (self._planned[suite] or 1) for suite in coming]
         return min(0.99, sum(shares) / len(shares)) if shares else None

@@ -21,7 +21,7 @@ def run(order: Order) -> list[Transcript]:
             raise ObstacleError("python-missing", f"{python}: {error}") from None
         with command:
             order.stage(f"running in {python}")
-            cutoff = converse(order, command, listener, min(order.patience, order.timeout))
-    transcript = listener.conclude(cutoff, f"{python} {command.fate}")
+            cutoff = converse(order, command, listener, min(order.silence_limit, order.timeout))
+    transcript = listener.conclude(cutoff, f"{python} {command.ending}")
     transcript.out_of_memory = not cutoff and command.code == -oom.SIGNAL and oom.kills() > oom_kills
     return [transcript]

@@ -14,8 +14,8 @@ from gpu_validate.matrix.model import Target
 from gpu_validate_suites.contract.messages import Job, Request
 from gpu_validate_suites.contract.requirements import canonical
 
-LEAST_PATIENCE = 10.0
-HEARTBEAT_PATIENCE = 60.0  # an agent gives up after this much silence from the runner
+LEAST_SILENCE = 10.0
+HEARTBEAT_TIMEOUT = 60.0  # an agent gives up after this much silence from the runner
 
 # What to ask next, from what the waiting agents have said: jobs, by the name of a transcript. Their answers
 # become its next `rounds`. With nothing to ask, all agents end.
@@ -23,7 +23,7 @@ FollowUp = Callable[[Sequence[Transcript]], Mapping[str, Sequence[Job]]]
 
 
 class Watcher:
-    """Hears, from any thread, what each target is doing. This one keeps it to itself."""
+    """Is told, from any thread, what each target is doing. This base class shows nothing."""
 
     def stage(self, target: str, text: str) -> None:
         """A step that a log should keep: pulling, building, waiting, running."""
@@ -52,13 +52,13 @@ class Order:
         return target.timeout + (target.duration if "stress" in target.selected_suites else 0.0)
 
     @property
-    def patience(self) -> float:
+    def silence_limit(self) -> float:
         """How long an engine, a registry, a launcher or a scheduler may stay silent."""
-        return max(self.target.check_timeout, LEAST_PATIENCE)
+        return max(self.target.check_timeout, LEAST_SILENCE)
 
     @property
     def heartbeat(self) -> float | None:
-        return HEARTBEAT_PATIENCE if self.target.place.needs_heartbeat else None
+        return HEARTBEAT_TIMEOUT if self.target.place.needs_heartbeat else None
 
     def stage(self, text: str) -> None:
         self.watcher.stage(self.target.name, text)
@@ -72,7 +72,7 @@ class Order:
 
     @contextmanager
     def taking_turn(self) -> Iterator[None]:
-        """Have the GPUs to ourselves, as far as this run goes. The agent then waits for other runs."""
+        """Wait for this run's other targets on the same GPUs. The agent waits for other runs."""
         if isinstance(self.turn, nullcontext):
             yield
             return

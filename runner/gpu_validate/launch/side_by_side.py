@@ -18,7 +18,7 @@ _FILES_OF_THE_RUNNER, _FILES_OF_A_TARGET = 12, 12  # descriptors, at their peak
 
 
 class Launches:
-    """They start at once."""
+    """The launches of a run. They begin when this is created."""
 
     def __init__(self, orders: Sequence[Order], jobs: int | None) -> None:
         self._orders = orders
@@ -30,7 +30,7 @@ class Launches:
                 self._threads.append(in_background(self._work))
 
     def transcripts(self) -> list[tuple[Target, Transcript]]:
-        """Waits in short spells: a signal that another thread receives does not wake this one."""
+        """Wait for all targets, in short spells: a signal to another thread would not wake this one."""
         for thread in self._threads:
             while not any_done(thread, within=0.1):
                 pass

@@ -14,7 +14,7 @@ _TOOL_FOLDER = re.compile(r"/(archive|environments|builds)-v\d+/|/uv/tools/|/pip
 
 
 def find() -> str:
-    """An active environment, then ./.venv, then ours if it has a framework, and last the one on PATH."""
+    """The Python to validate: an active environment, ./.venv, ours if it has a framework, or PATH's."""
     environ = os.environ
     # conda activates `base` in every shell, so that says little. It is on PATH all the same.
     conda = environ.get("CONDA_PREFIX") if environ.get("CONDA_DEFAULT_ENV") != "base" else None
@@ -43,7 +43,7 @@ def search_path() -> str:
 
 
 def _is_a_tools_environment() -> bool:
-    """A virtual environment that someone has put on PATH by hand, as a Dockerfile does, is the user's."""
+    """Whether an installer made our environment for us. One that a person put on PATH is theirs."""
     return bool(_TOOL_FOLDER.search(Path(sys.prefix).as_posix())) and not _we_have_a_framework()
 
 

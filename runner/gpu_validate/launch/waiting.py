@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def in_background(function: Callable[..., T], *arguments: object) -> Future[T]:
-    """Unlike an executor's thread, this one does not keep the program from exiting."""
+    """Call a function in a thread that, unlike an executor's, does not keep the program alive."""
     future: Future[T] = Future()
 
     def work() -> None:

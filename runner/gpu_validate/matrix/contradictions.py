@@ -13,7 +13,7 @@ Contradiction = tuple[str, str]
 
 
 def among_keys(table: Table) -> Iterator[Contradiction]:
-    """These need no values, so they are reported beside whatever is wrong with those."""
+    """Keys that exclude each other. These are reported even when their values are wrong too."""
     groups = [chosen(table, rivals) for rivals in reversed(RIVALS)]
     for name, first in {name: written[0] for written in groups for name in written[1:]}.items():
         yield name, f"cannot be used with {first}; keep one of them"
@@ -41,7 +41,7 @@ def among_values(target: Target) -> Iterator[Contradiction]:
 
 
 def missing_paths(target: Target, folder: Path) -> Iterator[Contradiction]:
-    """Only for a target that is about to run: another's files may be on another machine."""
+    """Paths that do not exist. Only for a target about to run: another's may be on another machine."""
     paths = [("pytest.paths", path) for path in (target.pytest.paths if target.pytest else ())]
     paths += [("pytest.data", path) for path in (target.pytest and target.pytest.data) or ()]
     if target.build:

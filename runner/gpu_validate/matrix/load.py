@@ -120,7 +120,7 @@ def _overridden(draft: Draft, options: Options, problems: Problems) -> Table:
 
 
 def _quoted_variables(keys: Table, environ: Mapping[str, str]) -> dict[str, str]:
-    """Those that a target hands to a program, which may echo them. One in an image's name is no secret."""
+    """The variables that a target hands to a program, which may echo them."""
     sections = (keys.get(name) for name in ("slurm", "pytest", "build"))
     arguments = [section.get("args") for section in sections if isinstance(section, Table)]
     names = re.findall(r"(?i:env)\.([\w-]+)", repr([keys.get("launcher"), keys.get("env"), arguments]))
@@ -151,12 +151,12 @@ def _anchored(target: Target, folder: Path, python_folder: Path) -> Target:
 
 
 def _interpreter(text: str, folder: Path) -> str:
-    """The folder of a virtual or a conda environment stands for its Python."""
+    """The path of an interpreter. The folder of an environment stands for its Python."""
     inside = interpreter_in(host_path(text, folder))
     is_bare_program = not re.search(r"[/\\]", text) and text.startswith("python")
     return str(inside) if inside and not is_bare_program else _program(text, folder)
 
 
 def _program(text: str, folder: Path) -> str:
-    """A bare name is for PATH to find."""
+    """The absolute path of a program. A bare name stays, for PATH to find."""
     return str(host_path(text, folder)) if re.search(r"[/\\]", text) and "${{" not in text else text

@@ -208,7 +208,7 @@ class Target(Section):
 
     @property
     def selected_suites(self) -> tuple[str, ...]:
-        """Those chosen, and those without which something that the target declares would go unchecked."""
+        """The chosen suites, and those that are needed to check what the target declares."""
         chosen = LEVELS[self.level] if self.suites is None else self.suites
         floors = self.expect.bandwidth
         needed = {

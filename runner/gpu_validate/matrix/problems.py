@@ -9,7 +9,7 @@ _LONGEST = 500
 
 
 class Problems:
-    """Line 0 stands for the command line."""
+    """The mistakes found so far, each with its line. Line 0 stands for the command line."""
 
     def __init__(self, source: str) -> None:
         self._source = source

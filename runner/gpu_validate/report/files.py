@@ -19,7 +19,7 @@ from gpu_validate.report.model import Report
 NAMES = tuple(ownership.SIGNATURES)
 RECORD = "report.json"
 SET_ASIDE = "report.baseline.json"
-LOCK_PATIENCE = 2.0  # seconds; a holder only renames four files
+LOCK_TIMEOUT = 2.0  # seconds; a holder only renames four files
 LARGEST_REPORT = 2 << 30  # bytes: some 8,000 nodes of 8 GPUs
 _CHUNK = 1 << 24
 
@@ -116,7 +116,7 @@ def read(path: Path) -> Report:
 
 
 def _content(path: Path) -> bytes:
-    """Stops early at what is no report, since a device or a pipe may never end."""
+    """The file's bytes. It stops early if they are no report, since a pipe may never end."""
     with path.open("rb") as file:
         chunks = [file.read(_CHUNK)]
         if b"{" not in chunks[0][:4096]:
@@ -177,7 +177,7 @@ def _baseline_in(out: Path) -> Path:
 
 
 def _supersedes(report: Report, out: Path) -> bool:
-    """A pass is the next baseline, unless --target left out some of what the one set aside holds."""
+    """Whether a report is the next baseline: a pass that has all targets of the one set aside."""
     if report.verdict != "passed" or not ownership.is_ours(out / SET_ASIDE, RECORD):
         return False
     earlier = read(out / SET_ASIDE)
@@ -199,7 +199,7 @@ def _turn(out: Path) -> Iterator[None]:
         if sys.platform != "win32":
             import fcntl
 
-            deadline = time.monotonic() + LOCK_PATIENCE
+            deadline = time.monotonic() + LOCK_TIMEOUT
             with suppress(OSError):
                 folder = os.open(out, os.O_RDONLY)
                 stack.callback(os.close, folder)

@@ -61,9 +61,9 @@ class Section:
 
 
 def _sections(report: Report, analysis: fleet.Fleet) -> list[Section]:
-    """Those that need attention come first, so they get what room there is."""
-    odd = {name for difference in analysis.differences for name in difference.targets}
-    slow = {(difference.targets[0], difference.suite) for difference in analysis.differences}
+    """The page's sections. Targets that need attention come first, and get what room there is."""
+    odd = {name for difference in report.differences for name in difference.targets}
+    slow = {(difference.targets[0], difference.suite) for difference in report.differences}
     targets = sorted(report.targets, key=lambda target: (target.verdict == "passed", target.name not in odd))
     fold = sum(len(target.checks) for target in targets) > LISTED_CHECKS
     share = LISTED_CHECKS // max(
@@ -89,7 +89,7 @@ def _printable(value: object) -> object:
 
 @cache
 def template() -> Template:
-    """Compiled once, with everything that it includes."""
+    """The page's template, compiled once."""
     environment = Environment(
         loader=FileSystemLoader(PAGE),
         autoescape=True,

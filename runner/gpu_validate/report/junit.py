@@ -32,7 +32,7 @@ _LEAST = _Detail({}, 400, facts=False)
 
 
 class _TooLarge(Exception):
-    """The texts alone are over the limit, so the rest of this attempt can be spared."""
+    """The texts alone are over the limit, so this level of detail can be given up early."""
 
 
 def render(report: Report, limit: int = LIMIT) -> str:

@@ -16,7 +16,7 @@ _SPECIAL = re.compile(r"[\\`*\[\]<>&|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[a-z_
 
 
 def render(report: Report, limit: int = LIMIT) -> str:
-    """At most `limit` bytes of UTF-8. It is cut between blocks, so that no table or fence is left open."""
+    """The summary, in at most `limit` bytes. It is cut between blocks, so no fence is left open."""
     kept: list[bytes] = []
     size = 0
     for block in _blocks(report):
@@ -41,7 +41,7 @@ def _fenced(lines: Iterable[str], limit: int = 8000) -> str:
 
 
 def _table(heading: str, columns: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
-    """Row by row; nothing if there are no rows."""
+    """A table, row by row; nothing if there are no rows."""
     head = f"\n{heading}| {' | '.join(columns)} |\n|{'---|' * len(columns)}\n"
     for row in rows:
         yield f"{head}| {' | '.join(map(_plain, row))} |\n"
@@ -61,7 +61,7 @@ def _blocks(report: Report) -> Iterator[str]:
     waived = ([fleet.names(who), waiver] for waiver, who in analysis.waivers.items())
     yield from _table("### Waivers\n\n", ["Targets", "Waiver"], waived)
     yield from _causes("Warnings", analysis.warnings)
-    odd = ([fleet.names(one.targets), one.summary] for one in analysis.differences)
+    odd = ([fleet.names(one.targets), one.summary] for one in report.differences)
     yield from _table("### Unlike the majority\n\n", ["Targets", "Difference"], odd)
 
     targets = sorted(report.targets, key=lambda target: target.verdict == "passed")

@@ -117,7 +117,7 @@ class TargetReport:
 
     @property
     def target_name(self) -> str:
-        """That of its target in the matrix, which the nodes of a Slurm target share."""
+        """The name of its target in the matrix, which the nodes of a Slurm target share."""
         return self.group or self.name
 
     @property
@@ -132,6 +132,15 @@ class TargetReport:
         return [device for device in self.devices if device != "cpu"]
 
 
+@dataclass(slots=True)
+class Difference:
+    """Targets that are unlike the majority, in one respect. That changes no verdict."""
+
+    targets: list[str]
+    summary: str
+    suite: str | None = None  # of a rate that is slow
+
+
 @dataclass(slots=True, kw_only=True)
 class Report:
     """A run of gpu-validate, or several merged."""
@@ -142,6 +151,7 @@ class Report:
     started: str = ""
     seconds: float = 0.0
     signal: int | None = None
+    differences: list[Difference] = field(default_factory=list)
     targets: list[TargetReport]
 
     @property
@@ -150,7 +160,7 @@ class Report:
 
 
 def overall(verdicts: Iterable[Verdict]) -> Verdict:
-    """A fault wins over a missing answer, and no answer at all is no pass."""
+    """The verdict of several: a failure wins over a missing answer, and none at all is no pass."""
     seen = set(verdicts)
     if "failed" in seen:
         return "failed"

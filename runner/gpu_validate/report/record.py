@@ -52,7 +52,7 @@ def _adapter() -> "TypeAdapter[Report]":
 
 
 def load(data: bytes) -> Report:
-    """Unknown keys are ignored, since a later release may add them within one schema."""
+    """Read a report. Unknown keys are ignored, since a later release may add them."""
     try:
         encoding = json.detect_encoding(data)
         source = data if encoding == "utf-8" else data.decode(encoding)
@@ -86,7 +86,7 @@ def _fault(source: bytes | str, error: ValidationError) -> str:
 
 
 def _never_greener(report: Report) -> Report:
-    """A file may have been edited. Where its verdicts contradict what it holds, the worse one stands."""
+    """Lower each verdict that the report's own content contradicts, as an edited file's may."""
     for target in report.targets:
         if target.verdict == "passed":
             seen = {check.status for check in target.checks}

@@ -16,7 +16,7 @@ _STYLES = {"passed": _GREEN, "failed": _RED, "error": _RED, "skipped": _DIM}
 
 
 def render(report: Report, *, out: Path | None = None, verbosity: int = 0, color: bool = False) -> str:
-    """Lines that each end in a newline. `verbosity` is under 0 for -q, where a pass prints nothing."""
+    """The text for a terminal. `verbosity` is under 0 for -q, where a pass prints nothing."""
     screen = _Screen(verbosity, color)
     analysis = fleet.analyse(report)
     shown = [target for target in report.targets if verbosity >= 0 or target.verdict != "passed"]
@@ -140,7 +140,7 @@ class _Screen:
                 passed = [target.name for target in report.targets if target.verdict == "passed"]
                 yield from self.row("passed", [fleet.names(passed)] if passed else [], style=_GREEN)
                 yield from self.row("gpus", words.gpus(*report.targets))
-            odd = [f"{fleet.names(one.targets)}: {one.summary}" for one in analysis.differences]
+            odd = [f"{fleet.names(one.targets)}: {one.summary}" for one in report.differences]
             yield from self.row("differs", odd if self.verbosity else words.some(odd, 10), style=_YELLOW)
         yield from self.row(*words.exercised_row(*report.targets))
         for label, listed in analysis.bad.items():

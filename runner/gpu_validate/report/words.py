@@ -130,7 +130,7 @@ def exercised(*targets: TargetReport) -> str:
 
 
 def exercised_row(*targets: TargetReport) -> tuple[str, list[str]]:
-    """The same with its label, which does not repeat the text."""
+    """What `exercised` says, with a label that does not repeat it."""
     said = exercised(*targets)
     return "devices" if said.startswith(NO_GPU) else "exercised", [said]
 
@@ -148,7 +148,7 @@ def _without_devices(targets: Sequence[TargetReport]) -> str:
 
 
 def _limit_on_gpus(target: TargetReport) -> str | None:
-    """A GPU that only our own kernels reached is good, and says nothing of the frameworks."""
+    """A remark on the frameworks that did not compute on the GPUs, if the built-in kernels did."""
     first = takewhile(lambda check: check.suite in ("versions", "devices"), target.checks)
     proofs = [check for check in first if check.parts.name == FIRST_COMPUTATION]
     on_gpus = {check.backend for check in proofs if check.status == "passed" and check.device != "cpu"}
@@ -216,7 +216,7 @@ def cause(found: Cause) -> str:
 
 
 def side(found: Cause) -> str:
-    """A test that fails may be at fault itself, and its target need not be an image."""
+    """A cause's side, in the words that fit it: a failed test is not the image's fault as such."""
     return "your tests" if found.id == "test-failed" else found.side
 
 

@@ -42,7 +42,7 @@ def admits(request: Request, jobs: Sequence[Job]) -> bool:
 
 
 def require(request: Request, job: Job, path: Sequence[str]) -> None:
-    """In a worker, before it loads anything. Raises Crowded."""
+    """Raise Crowded unless the job fits into the free memory. A worker calls this first."""
     framework = _framework_of(job)
     installed = framework if framework and PathFinder.find_spec(framework, path) else None
     need = _need(request, job, installed)
@@ -55,7 +55,7 @@ def require(request: Request, job: Job, path: Sequence[str]) -> None:
 
 
 def watch(request: Request) -> None:
-    """In the agent, for the whole run. Raises Crowded when a limit is near."""
+    """Watch the free memory for the whole run, and raise Crowded when a limit is near."""
     held = {limit.size: limit.size - limit.free for limit in _limits(request)}
     while limits := _limits(request):
         limit = min(limits, key=_spare)
@@ -81,7 +81,7 @@ def _spare(limit: Limit) -> int:
 
 
 def _framework_of(job: Job) -> str | None:
-    """The one that the job will load. torchvision brings in torch."""
+    """The framework that the job will load. torchvision brings in torch."""
     return next((name for name in FRAMEWORKS if job["name"].startswith(name)), None)
 
 

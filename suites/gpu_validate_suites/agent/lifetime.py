@@ -31,7 +31,7 @@ def adopt_orphans() -> None:
 
 
 def dump_no_core() -> None:
-    """A framework's core file is gigabytes, holds every secret, and would replace any file named `core`."""
+    """Turn core files off: a framework's is gigabytes, holds secrets, and replaces any `core`."""
     with contextlib.suppress(ImportError):  # Windows
         import resource
 

@@ -65,7 +65,7 @@ class Mask:
         return _replaced(text, spans, [(start, end, UNNAMED) for start, end in secrets.in_text(text)])
 
     def whole_values(self, text: str) -> str:
-        """Only these, and sure shapes: the same text then gives the same result in every run."""
+        """Mask only whole values and sure shapes, so that a text gives the same result in every run."""
         return secrets.without_shaped_credentials(_replaced(text, list(self._whole(text))), f"<{UNNAMED}>")
 
     def _learn(self, value: str, name: str) -> None:
@@ -120,7 +120,7 @@ def credentials(names: Mapping[str, str]) -> Mask:
 
 
 def _replaced(text: str, named: list[Span], unnamed: list[Span] | None = None) -> str:
-    """Spans that overlap become one, under the name of the first and longest."""
+    """Replace the spans by their names. Overlapping ones become one, named after the first."""
     kept, position = [], 0
     for start, end, name in sorted([*named, *(unnamed or ())], key=lambda span: (span[0], -span[1])):
         if start >= position:

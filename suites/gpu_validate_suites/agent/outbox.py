@@ -47,7 +47,7 @@ class Outbox:
 
 
 class _Masks:
-    """Made on first use, which most runs that pass never come to."""
+    """The masks for texts and for ids. They are made on first use, which most passes never need."""
 
     def __init__(self, names: dict[str, str]) -> None:
         self.names = names

@@ -20,7 +20,7 @@ from gpu_validate_suites.probes.libraries.loaded import mapped_libraries
 
 STACK_GRACE = 0.5  # the worker dumps its stack at the deadline; this is the time that it gets to do so
 OUTPUT_GRACE = 0.005  # what a worker printed before a result comes through another pipe
-EXIT_PATIENCE = 5.0  # a process that is stuck in a driver outlasts SIGKILL
+EXIT_TIMEOUT = 5.0  # a process that is stuck in a driver outlasts SIGKILL
 
 
 class WorkerProcess:
@@ -117,7 +117,7 @@ class WorkerProcess:
 
     def _time_left(self) -> float:
         if self.hung:
-            return EXIT_PATIENCE
+            return EXIT_TIMEOUT
         now = time.monotonic()
         left = [start + limit - now for _, start, limit in self._running.values()]
         return max(0.0, min(left, default=self._check_timeout) + STACK_GRACE)

@@ -24,7 +24,7 @@ _HARNESS_FRAME = re.compile(r'(?m)^  File "([^"]*/(_pytest|\w*pluggy|gpu_validat
 
 
 def create() -> str | None:
-    """In the usual place, unless that is nearly full and shared memory has more room."""
+    """Make the folder in the usual place, or in shared memory if the usual one is nearly full."""
     import shutil
     import tempfile
 

@@ -61,7 +61,7 @@ def is_credential(name: str, value: str) -> bool:
 
 
 def without_shaped_credentials(text: str, label: str) -> str:
-    """For ids and fixes: less the passwords of URLs and issued tokens, which is the same in every run."""
+    """The text without URL passwords and issued tokens. For ids and fixes, which must not vary."""
     for shape in (URL_PASSWORD, ISSUED_TOKEN):
         text = shape.sub(lambda m: m[0] if m[1].startswith("<") else m[0].replace(m[1], label), text)
     return text
@@ -79,7 +79,7 @@ def in_variables(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def in_arguments(arguments: Sequence[str]) -> dict[str, str]:
-    """The same for a command line, in which a secret may be a word of its own."""
+    """The name of each secret in a command line, by its value. A secret may be a word of its own."""
     words = [word.strip("'\"") for argument in arguments for word in argument.split()]
     found: dict[str, str] = {}
     for previous, word in zip(["", *words], words):

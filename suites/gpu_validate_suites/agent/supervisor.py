@@ -86,12 +86,12 @@ class Supervisor:
 
     def _await_ending(self) -> str | BaseException:
         deadline = time.monotonic() + self._request["timeout"]
-        patience = self._request["heartbeat"]
+        timeout = self._request["heartbeat"]
         while (left := deadline + self._waited - time.monotonic()) > 0 or self._idle:
             try:
                 return self._ending.get(timeout=min(left, 1.0) if left > 0 else 1.0)
             except queue.Empty:
-                if patience and time.monotonic() - self._last_heard > patience:
+                if timeout and time.monotonic() - self._last_heard > timeout:
                     return "stopped"
         return "deadline"
 
@@ -119,7 +119,7 @@ class Supervisor:
         self._ending.put("stopped")
 
     def _answer(self) -> None:
-        """The request, and then each further question."""
+        """Answer the request, and then each further question."""
         self._run_stages()
         while not (self._stopping or self._request["last"]):
             self._idle = True

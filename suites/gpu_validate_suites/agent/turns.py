@@ -41,7 +41,7 @@ class Turn:
 
 
 def scope() -> str:
-    """The same in all processes that see each other's turns."""
+    """A name that is the same in all processes that see each other's turns."""
     with contextlib.suppress(OSError):
         return f"{_machine()} {os.readlink('/proc/self/ns/net')}"
     return _machine()
@@ -62,7 +62,7 @@ def names(gpus: Sequence[GpuReadings], accelerator: str, environ: Mapping[str, s
 
 
 def _chosen(gpus: Sequence[GpuReadings], entries: Sequence[str]) -> Sequence[GpuReadings]:
-    """Those that a mask names, or all if that is in doubt: the driver numbers unlike GPUs by their speed."""
+    """The GPUs that a mask names; all, if in doubt, since the driver orders unlike GPUs by speed."""
     alike = len({gpu.get("model") for gpu in gpus}) == 1
     chosen = []
     for entry in entries:

@@ -24,7 +24,7 @@ def encode(nonce: str, frame: Mapping[str, object]) -> bytes:
 
 
 def shorten(text: str, limit: int = MAX_TEXT) -> str:
-    """Keep both ends: an error names its subject first and its reason last."""
+    """Cut the middle out of a long text: an error names its subject first and its reason last."""
     if len(text) <= limit:
         return text
     start = _without_first_word(text[: limit // 2][::-1])[::-1]
@@ -32,7 +32,7 @@ def shorten(text: str, limit: int = MAX_TEXT) -> str:
 
 
 def _without_first_word(text: str) -> str:
-    """A word that a cut has split is dropped whole, since half a secret no longer has the shape of one."""
+    """Drop a word that a cut has split, since half a secret can no longer be recognised."""
     return re.sub(r"\A\S{0,300}\s?", "", text)
 
 
@@ -110,5 +110,5 @@ class Decoder:
         self._pending = self._pending[start:]
 
     def _add_noise(self, data: bytes) -> None:
-        """Without the line breaks around frames, thousands of which would push the real noise out."""
+        """Keep noise, less the line breaks around frames, which would push the real noise out."""
         self.noise.feed(data.lstrip(b"\n") if self.noise.ends_a_line() else data)

@@ -68,12 +68,12 @@ class Worker:
             working_folder.Shadows(checkouts_too=shadows == "all")
 
     def publish(self, facts: Facts) -> None:
-        """The values under each key are added to those that were published before."""
+        """Send facts. The values under each key are added to those that were sent before."""
         for key, values in facts.items():
             self._sender.send("facts", key=key, values=values)
 
     def publish_own(self, values: FrameworkFacts | MonitorFacts | NativeFacts) -> None:
-        """Under the name of this job, which is a back end or a reading of the monitor."""
+        """Send facts under the name of this job, which is a back end or a reading of the monitor."""
         self._sender.send("facts", key=self.job["name"], values=values)
 
     def plan(self, checks: Iterable[Planned]) -> None:
@@ -99,7 +99,7 @@ class Worker:
         faulthandler.dump_traceback_later(limit, file=self._sender.descriptor)
 
     def share_secrets(self) -> None:
-        """Tell the agent of those that the target's code has put into the environment, to mask them."""
+        """Tell the agent of the secrets that the target's code has put into the environment."""
         if (variables := dict(os.environ)) != self._variables:
             self._variables = variables
             self._sender.send("secrets", found=secrets.in_variables(variables))

@@ -16,7 +16,7 @@ from gpu_validate_suites.probes.libraries.loaded import STANDARD_LIBRARY, locati
 
 
 def is_the_runners(request: Request) -> bool:
-    """It is for a local target, and behind a launcher that stays in the folder. An image's is its own."""
+    """Whether the working folder is the runner's, as it is for a local target but not in an image."""
     try:
         return (os.getcwd(), os.stat(os.curdir).st_ino) == tuple(request["runner_folder"] or ())
     except OSError:
@@ -30,7 +30,7 @@ def find(name: str) -> str | None:
 
 
 def is_script(name: str, installed_path: Sequence[str]) -> bool:
-    """A lone file, in a folder that builds no package, is meant to be run where it lies."""
+    """Whether this is a lone file in a folder that builds no package, and so runs where it lies."""
     builds = any(
         each in ("pyproject.toml", "setup.py") or each.endswith(".egg-info") for each in entries(".")
     )

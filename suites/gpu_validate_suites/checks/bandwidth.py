@@ -17,7 +17,7 @@ from gpu_validate_suites.contract.outcomes import TooSlow
 
 MEMORY_SIZE, HOST_SIZE, PEER_SIZE = 1 << 30, 128 << 20, 256 << 20
 REPEATS = 4
-LINK_PATIENCE = 1.0  # seconds of load for an idle link to speed up
+LINK_TIMEOUT = 1.0  # seconds of load for an idle link to speed up
 
 native_check = check("kernels", per="gpu")
 
@@ -64,7 +64,7 @@ def peer(source: Gpu, destination: Gpu, meter: Meter) -> None:
 
 
 def _cross_the_link(context: Context, meter: Meter, inward: bool) -> None:
-    """Only the device can verify so much at once, so the data go out and back, and one leg is timed."""
+    """Copy out and back, and time one leg. Only the device can verify so much data quickly."""
     data, pattern = _fresh(context, patterns.room(context, HOST_SIZE, 1 / 8))
     host = context.allocate_pinned(data.size)
     legs = {False: lambda: context.copy_out(host, data), True: lambda: context.copy_in(data, host)}
@@ -121,7 +121,7 @@ def _link(context: Context) -> Mapping[str, int]:
 
 def _link_under_load(context: Context, copy: Callable[[], None]) -> Mapping[str, int]:
     best = dict(_link(context))
-    deadline = time.monotonic() + LINK_PATIENCE
+    deadline = time.monotonic() + LINK_TIMEOUT
 
     def poll() -> None:
         best.update({key: max(value, best.get(key, 0)) for key, value in _link(context).items()})

@@ -41,7 +41,7 @@ def worker_processes(backend: Scatters) -> None:
 
 
 def _require_shared_memory(needed: int) -> None:
-    """Filling /dev/shm would crash the loaders of any other job that uses it."""
+    """Fail unless the batches fit: filling /dev/shm would crash another job's loaders."""
     if sys.platform == "linux" and os.path.isdir("/dev/shm"):
         shm = os.statvfs("/dev/shm")
         free = shm.f_bavail * shm.f_frsize

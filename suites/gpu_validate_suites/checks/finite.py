@@ -99,7 +99,7 @@ def _scan_everywhere(device: Scans, dtype: DType, predicate: Predicate) -> None:
 
 
 def _placements(dtype: DType, predicate: Predicate, size: int) -> Iterator[tuple[int, Sequence[int]]]:
-    """Every pattern at every position of a small buffer. A large one costs more, and gets one hit at each."""
+    """Where to plant which bits: all patterns in a small buffer, and one at each place in a large."""
     nans = [dtype.quiet_nan, dtype.infinity | 1, dtype.sign | dtype.quiet_nan, dtype.sign - 1]
     infinities = [dtype.infinity, dtype.sign | dtype.infinity]
     largest = dtype.infinity - 1

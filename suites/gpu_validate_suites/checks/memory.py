@@ -55,14 +55,14 @@ def patterns_read_back(device: Gpu, meter: Meter) -> None:
 
 
 def _load_kernels(context: Context) -> None:
-    """They take device memory of their own, so they go first."""
+    """Load the kernels before the free memory is measured, since they take some of it."""
     scratch = context.allocate(CHUNK)
     patterns.write(context, scratch, Pattern())
     patterns.verify(context, scratch, Pattern())
 
 
 def _take(context: Context, aim: int) -> dict[int, Buffer]:
-    """Regions by their offset in the test."""
+    """Allocate up to `aim` bytes. Returns the regions by their offset in the test."""
     spare = context.allocate(min(4 << 20, aim // 100))  # given back, so that results have room
     regions: dict[int, Buffer] = {}
     taken, limit = 0, LARGEST_REGION
@@ -79,7 +79,7 @@ def _take(context: Context, aim: int) -> dict[int, Buffer]:
 
 
 def _sweep(context: Context, regions: dict[int, Buffer], pattern: Pattern) -> None:
-    """Everything is written before anything is read: that shows two addresses that reach one cell."""
+    """Write all regions, then verify all: that order shows two addresses that reach one cell."""
     for origin, region in regions.items():
         patterns.write(context, region, pattern, origin)
     found = [patterns.verify(context, region, pattern, origin) for origin, region in regions.items()]

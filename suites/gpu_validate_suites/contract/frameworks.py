@@ -24,7 +24,7 @@ Capability = Literal[
 
 
 class Framework(NamedTuple):
-    """Its key in the table is the name that it is imported by, and that of its module in `backends`."""
+    """One framework. Its key in the table names both its import and its module in `backends`."""
 
     title: str  # as prose writes it
     can: tuple[Capability, ...] = ()
@@ -77,10 +77,10 @@ BACKENDS: dict[str, tuple[Capability, ...]] = {
 
 
 def backends_with(capability: Capability | None) -> list[str]:
-    """All of them, for None."""
+    """The back ends that have this capability; all of them, for None."""
     return [name for name, can in BACKENDS.items() if capability is None or capability in can]
 
 
 def titles(capability: Capability | None = None) -> list[str]:
-    """Of the frameworks that have this capability."""
+    """The titles of the frameworks that have this capability."""
     return [FRAMEWORKS[name].title for name in backends_with(capability) if name in FRAMEWORKS]

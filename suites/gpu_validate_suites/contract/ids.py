@@ -10,7 +10,7 @@ _DEVICE = re.compile(r"cpu|[a-z]+:\d+")
 
 
 class CheckId:
-    """It is built from its parts, which travel beside its text, so that nothing needs to parse that."""
+    """A name and labels. They travel beside the printed id, so that nothing needs to parse it."""
 
     __slots__ = ("_text", "labels", "name")
 
@@ -24,14 +24,14 @@ class CheckId:
 
     @classmethod
     def of_test(cls, node: str) -> CheckId:
-        """All tests share one name and have no labels: their parameters are any text, and may be secret."""
+        """The id of a user's test. It has no labels: parameters are any text, and may be secret."""
         id = cls(OWN_TEST)
         id._text = f"{OWN_TEST}.{node}"
         return id
 
     @classmethod
     def stored(cls, text: str) -> CheckId:
-        """From a report, which keeps only the text."""
+        """Read an id from a report, which keeps only its text."""
         if text.startswith(f"{OWN_TEST}."):
             return cls.of_test(node_of(text))
         name, bracket, rest = text.partition("[")

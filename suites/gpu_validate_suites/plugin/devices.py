@@ -20,7 +20,7 @@ class Accelerators(NamedTuple):
 
 
 def parameters(config: pytest.Config) -> list[str]:
-    """A required accelerator that is missing keeps a place, under its bare kind, in order to fail there."""
+    """The devices that `torch_device` takes. A missing, required accelerator gets one, which fails."""
     kind = config.getoption("use_accelerator")
     names = accelerators("torch", kind).names
     if not names and config.getoption("require_accelerator"):
@@ -69,7 +69,7 @@ def _listed(backend: str, kind: str) -> Accelerators:
 
 
 def _listed_by_tensorflow(kind: str) -> Accelerators:
-    """Its back end would settle how TensorFlow places work and takes memory, which is the tests' business."""
+    """TensorFlow's GPUs, without its back end, which would change its placement and memory settings."""
     from gpu_validate_suites.backends.tensorflow.build import vendor
 
     built_for = vendor() or "mps"  # Apple's is the one GPU that a plain build reaches

@@ -37,7 +37,7 @@ def of_exception(error: BaseException) -> dict[str, str]:
 
 
 def of_report(report: Any) -> dict[str, str]:
-    """For a failure with no exception behind it, such as a strict xfail that passed."""
+    """The fields for a failure with no exception behind it, such as a strict xfail that passed."""
     text = report.longreprtext.strip()
     return {"kind": "failed", "message": text.partition("\n")[0] or "failed", "detail": text}
 

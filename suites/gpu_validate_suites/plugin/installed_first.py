@@ -102,7 +102,7 @@ class InstalledFirst:
         return found
 
     def _put_the_project_last(self) -> None:
-        """A process that a test spawns gets `sys.path` and no finder, and metadata is looked up there too."""
+        """Move the project to the end of `sys.path`, which spawned processes and metadata go by."""
         late = [
             each for each in self._project_path() if not self._project.is_among_tests(Path(each).absolute())
         ]

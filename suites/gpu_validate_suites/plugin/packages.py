@@ -27,7 +27,7 @@ def attempt(name: str) -> Import:
 
 
 def working(name: str) -> Import:
-    """Raises what the import raised, if the package is broken."""
+    """Import a package if it is there. If it is broken, this raises what the import raised."""
     found = attempt(name)
     if found.error:
         raise found.error

@@ -13,7 +13,7 @@ from gpu_validate_suites.probes.files import read
 
 
 class Project:
-    """A `location` is a module's file, or a package's folder."""
+    """The user's project. A `location` in it is a module's file, or a package's folder."""
 
     def __init__(self, root: str) -> None:
         self.root = Path(root)
@@ -50,6 +50,6 @@ def _has_its_test(location: Path) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def _is_folder_of_tests(folder: Path) -> bool:
-    """By its name, and by what it holds: `mypkg/testing` may be part of the product."""
+    """Whether a folder is one of tests, by name and content: `mypkg/testing` may be product code."""
     names = (name for _, _, names in os.walk(folder) for name in names)
     return bool(TEST_FOLDER.fullmatch(folder.name)) and any(map(TEST_FILE.fullmatch, names))

@@ -18,7 +18,7 @@ class Needs(NamedTuple):
 
 
 def enforce(marks: Sequence[pytest.Mark], config: pytest.Config) -> None:
-    """Whatever fails the test comes before whatever would skip it."""
+    """Fail or skip a test whose needs are not met. A reason to fail wins over one to skip."""
     try:
         needs = [_read(mark) for mark in marks]
     except ValueError as error:
@@ -57,7 +57,7 @@ def _unmet_package(requirement: Requirement) -> str | None:
 
 
 def _unmet_devices(needs: Needs, frameworks: Sequence[str], config: pytest.Config) -> str | None:
-    """Too few GPUs, or those of another vendor, always skip: one set of tests serves a whole matrix."""
+    """Why to skip: too few GPUs, or another vendor's. So one set of tests serves a whole matrix."""
     found = _accelerators(frameworks, config.getoption("use_accelerator"))
     if not found.names:
         devices.missing(needs.accelerator or "gpu", found.why_none, config)
@@ -70,7 +70,7 @@ def _unmet_devices(needs: Needs, frameworks: Sequence[str], config: pytest.Confi
 
 
 def _accelerators(frameworks: Sequence[str], kind: str) -> devices.Accelerators:
-    """By the frameworks that the marker names, or else those installed, or else by the bare driver."""
+    """The GPUs, as the marker's frameworks list them, or else an installed one, or else the driver."""
     if kind == "cpu":
         return devices.accelerators("native", kind)
     answers = []

@@ -44,7 +44,7 @@ class _TensorFlow(Advice):
 
 
 class _Torch(Advice):
-    """Each flavour has an index of its own, from which its companions must come too."""
+    """Advice for torch, whose flavours each have an index that its companions must share."""
 
     def gpu_build(self) -> str:
         if self.vendor == "rocm":

@@ -132,7 +132,10 @@ SUBJECTS: dict[str, tuple[Rule, ...]] = {
         execution.no_temporary_folder,
         execution.entrypoint_bypassed,
     ),
-    "What our own kernels need, and do not find": (kernels.hip_runtime_missing, kernels.native_unavailable),
+    "What the built-in kernels need, and do not find": (
+        kernels.hip_runtime_missing,
+        kernels.native_unavailable,
+    ),
     "Gates: baselines and waivers": (
         gating.regression,
         gating.no_baseline,

@@ -74,7 +74,7 @@ def outage(seen: Situation, vendor: str | None = None) -> Outage | None:
 
 
 def behind_the_driver(seen: Situation) -> list[Failure]:
-    """What cannot pass while no GPU is to be had."""
+    """The failures that follow from having no GPU."""
     kinds = ["unreached", "gpu-count", "gpu-model", "unmeasured"]
     if not seen.driver_version:
         kinds.append("driver-version")
@@ -86,12 +86,12 @@ def behind_the_driver(seen: Situation) -> list[Failure]:
 
 
 def unmet(seen: Situation, kind: Kind) -> list[Failure]:
-    """Failed expectations of the GPUs. While the driver is down they say nothing of their own."""
+    """Failed expectations of this kind; none during an outage, which explains them all."""
     return [] if outage(seen) else seen.failures(kind)
 
 
 def behind(seen: Situation, devices: Collection[str], backend: str | None = None) -> list[Failure]:
-    """The failed computations that these GPUs took part in. What `health` reads of them stands by itself."""
+    """The failed computations that these GPUs took part in. Health readings are not included."""
     return [
         each
         for each in seen.unexplained

@@ -14,7 +14,7 @@ _PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|\S*\d\S*|\bcpu\b""")  # dtypes, de
 
 
 def _side(failure: Failure) -> Side:
-    """The bare driver tells a broken GPU from a broken wheel."""
+    """Who can fix a failure. One on the bare driver is the machine's, and a framework's the image's."""
     of_the_machine = failure.name in ("devices.expect", "devices.layers", "devices.monitor")
     if of_the_machine or failure.backend == "native" or failure.suite == "health":
         return "machine"
@@ -23,7 +23,7 @@ def _side(failure: Failure) -> Side:
 
 
 def _by_culprit(failures: list[Failure]) -> dict[str, list[Failure]]:
-    """A GPU that fails on the bare driver accounts for all that fails on it. Otherwise the back end does."""
+    """Group failures by the GPU, if it also fails on the bare driver, or else by the back end."""
     ordered = sorted(failures, key=lambda failure: (failure.backend != "native", len(failure.gpus) > 1))
     bad_gpus: list[str] = []
     for failure in ordered:

@@ -55,7 +55,7 @@ waiver_expired = Rule(
     "waiver-expired",
     "launch",
     "A warning: a waiver's last day has passed, or a merged report used one that the matrix no longer has.",
-    "Mend the fault and remove the waiver, or move its `until`.",
+    "Fix the fault and remove the waiver, or move its `until`.",
 )
 waiver_refused = Rule(
     "waiver-refused",

@@ -38,7 +38,7 @@ def test_failed(seen: Situation) -> Iterator[Finding]:
 
 
 def _preferred(seen: Situation, tests: list[Failure]) -> list[str]:
-    """A helper that lost to an installed namesake fails in ways that do not say so."""
+    """Evidence that an installed module was imported in place of the project's, which errors omit."""
     said = " ".join(each.message for each in tests[:TESTS_NAMED])
     preferred = seen.facts.get("pytest", {}).get("preferred", {})
     return [f"{name} is {file}, not the project's" for name, file in preferred.items() if f"'{name}" in said]

@@ -10,13 +10,13 @@ _TORCH_INDEXES = "https://download.pytorch.org/whl"
 
 
 def pip(seen: Situation, *arguments: str) -> str:
-    """A bare `pip` might belong to another environment than the interpreter that the target names."""
+    """A pip command for the target's interpreter. A bare `pip` may belong to another environment."""
     program = [seen.target.python, "-m", "pip"] if seen.target.python else ["pip"]
     return shlex.join([*program, *arguments])
 
 
 def reinstall(seen: Situation, name: str, *options: str) -> str:
-    """The same release again, and nothing else."""
+    """The command that reinstalls the same release of a package, and nothing else."""
     version = seen.evidence.get("versions", {}).get(name, "")
     flavour = re.search(r"\+(cpu|cu\d+|rocm[\d.]*\d|xpu)$", version)
     index = ["--index-url", torch_index(flavour[1])] if flavour else []

@@ -90,7 +90,7 @@ def changed_versions(old: TargetReport, new: TargetReport) -> Iterator[tuple[str
 
 
 def inspect(old: TargetReport, new: TargetReport) -> Iterator[Result]:
-    """The regressions as checks. What is red already has a cause of its own, which this would only repeat."""
+    """The regressions as checks. Checks that fail now are left out: they have their own causes."""
     found = [each for each in regressions(old, new) if each.kind != "red"]
     for each in found:
         yield failed(each.id, "too-slow" if each.kind == "rate" else "regression", each.message)

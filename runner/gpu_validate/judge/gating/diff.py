@@ -74,7 +74,7 @@ def _section(old: TargetReport | None, new: TargetReport) -> Section:
 
 
 def _new_trouble(old: TargetReport, new: TargetReport) -> list[str]:
-    """What keeps a target from passing now, did not before, and cost no check that had passed."""
+    """The new reasons why a target does not pass, where it has lost no check."""
     if new.verdict == "passed":
         return []
     if old.verdict == "passed":

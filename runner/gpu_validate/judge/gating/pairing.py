@@ -12,7 +12,7 @@ TOLERATED_SLOWDOWN = 0.10
 
 
 class Baseline:
-    """`parents` has every target of today's matrix, selected or not, with its name in the file."""
+    """An earlier report. `parents` maps every target of today's matrix to its name in the file."""
 
     def __init__(self, report: Report, parents: Mapping[str, str]) -> None:
         self.targets = [each for each in report.targets if not each.is_gone]
@@ -25,13 +25,13 @@ class Baseline:
                 self._families[family].append(each)
 
     def slowest_acceptable_rates(self, name: str, *, alone: bool) -> dict[str, float]:
-        """By check: under these a target measures again. All its nodes get the fastest one's marks."""
+        """By check, the rate under which a target measures again. Nodes all get the highest."""
         checks = (check for each in self._relatives(name, alone=alone) for check in each.checks)
         rated = sorted((check for check in checks if "rate" in check.metrics), key=_rate)
         return {check.id: _rate(check) * (1 - TOLERATED_SLOWDOWN) for check in rated}
 
     def _relatives(self, name: str, *, alone: bool) -> list[TargetReport]:
-        """All that a target of the matrix may come to be compared with."""
+        """The baseline's targets that a target of the matrix may be compared with."""
         if alone and len(self.targets) == 1:
             return self.targets
         return self._families.get(name) or self._families.get(self._parents.get(name, name), [])
@@ -56,7 +56,7 @@ class Baseline:
         return _common(rows, new) if rows else None
 
     def gone(self, present: Sequence[TargetReport], selection: Sequence[str] = ()) -> list[TargetReport]:
-        """Those that passed and have no report now, though no `--target` of the `selection` left them out."""
+        """The baseline's passed targets that have no report now, though `selection` includes them."""
         if len(self.targets) == len(present) == 1:
             return []
         names = {each.name for each in present}
@@ -85,7 +85,7 @@ class Baseline:
         return any(name == pattern or fnmatchcase(name, pattern) for name in names for pattern in selection)
 
     def _parent_of(self, old: TargetReport) -> str:
-        """Reports of the first release name no parent, and a row's name begins with it."""
+        """The target's name in the matrix file. The first release stored none, so it goes by prefix."""
         name = old.target_name
         prefixes = (parent for parent in self._with_rows if name.startswith(f"{parent}-"))
         return old.parent or self._parents.get(name) or max(prefixes, key=len, default=name)
@@ -96,7 +96,7 @@ def archs_of(target: TargetReport, framework: str) -> list[str]:
 
 
 def facts_of(target: TargetReport, key: str) -> dict[str, Any]:
-    """A stored file may hold anything under `facts`."""
+    """The facts under `key`; empty unless they are a mapping, since a stored file may hold anything."""
     facts = target.facts.get(key)
     return facts if isinstance(facts, dict) else {}
 

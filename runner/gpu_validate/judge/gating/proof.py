@@ -29,7 +29,7 @@ class Gap(NamedTuple):
 
 
 def gaps(seen: Situation) -> list[Gap]:
-    """The most basic first."""
+    """What the target declared and the run did not show, the most basic first."""
     claims = (_computation, _frameworks, _gpus, _results, _imports, _suites, _own_tests)
     return [gap for claim in claims for gap in claim(seen)]
 
@@ -39,7 +39,7 @@ def _status(seen: Situation, id: CheckId | str) -> str | None:
 
 
 def _computation(seen: Situation) -> Iterator[Gap]:
-    """Each device gave a verified result. In an image a framework did, since good GPUs say nothing of it."""
+    """A gap unless each device gave a verified result. In an image, a framework must have too."""
     target, computed = seen.target, coverage.exercised(seen)
     if target.frameworks == () and target.accelerator == "cpu":
         # There is nothing to compute with, by the target's own choice, so what it declares must carry it.
@@ -74,7 +74,7 @@ def _frameworks(seen: Situation) -> Iterator[Gap]:
 
 
 def _gpus(seen: Situation) -> Iterator[Gap]:
-    """A GPU that is expected, or that a lower layer shows, and that cannot be used has computed nothing."""
+    """A gap for each GPU that is expected, or that a lower layer shows, and that cannot be used."""
     wanted, usable = seen.target.expect.gpus, len(seen.gpus)
     unmet = wanted and seen.target.hardware and not wanted.met_by(usable)
     if wanted and unmet and any(map(wanted.met_by, range(usable, _MOST_GPUS))):
@@ -117,7 +117,7 @@ def _imports(seen: Situation) -> Iterator[Gap]:
 
 
 def _suites(seen: Situation) -> Iterator[Gap]:
-    """A level's suite may be skipped. One that is named must run, unless the target itself rules it out."""
+    """A gap for each suite that was named and did not run. A level's suites may be skipped."""
     target = seen.target
     results: dict[str, list[Result]] = {suite: [] for suite in target.selected_suites}
     for result in seen.results.values():

@@ -45,7 +45,7 @@ def _differs(target: TargetReport, first: str, *more: str, source: str | None = 
 
 
 def hold_to(report: Report, matrix: Matrix, source: str, today: date) -> None:
-    """No verdict gets better. `source` names the matrix in messages."""
+    """Lower each verdict that the matrix's keys do not support. `source` names it in messages."""
     by_target: dict[str, list[TargetReport]] = {}
     for each in report.targets:
         by_target.setdefault(each.name if each.is_gone else each.target_name, []).append(each)
@@ -77,7 +77,7 @@ def _lack(target: Target, reports: Sequence[TargetReport]) -> str | None:
 
 
 def _revoke_waivers(report: TargetReport, current: Sequence[Waiver], today: date) -> None:
-    """A failure stays waived only while the matrix still has that waiver, and it has not expired."""
+    """Restore the failures whose waiver has expired, or is no longer in the matrix."""
     for applied in (each for each in report.waivers if each.state == "used"):
         same = [
             each
@@ -115,7 +115,7 @@ def _was_blocked(check: Check) -> bool:
 
 
 def _as_run(target: Target, report: TargetReport) -> Target:
-    """A merge does not read the environment, so the report stands in for each value that depends on it."""
+    """The target, with the report's values for the keys that depend on the environment."""
     written = target.frameworks or ()
     taken = {
         "accelerator": report.accelerator,
@@ -165,7 +165,7 @@ def _another_place(target: Target, report: TargetReport) -> Iterator[str]:
 
 
 def _other_checks(target: Target, report: TargetReport) -> Iterator[str]:
-    """What the run enforced by itself, and would not have under other keys."""
+    """The declared floors, burn-in and tests that the stored run did not meet."""
     passed = [check for check in report.checks if check.status == "passed"]
     for name, floor in target.expect.bandwidth if target.hardware else ():
         checks = [check for check in report.checks if check.parts.name == coverage.MEASURED_BY[name]]
@@ -184,7 +184,7 @@ def _other_checks(target: Target, report: TargetReport) -> Iterator[str]:
 
 
 def _untested(tests: Pytest, report: TargetReport) -> list[Path]:
-    """A report's paths start at its project, which lay elsewhere, so they are compared by their ends."""
+    """The declared test paths that the report lacks. Roots differ, so paths are compared by their ends."""
     written = [path for path in tests.paths if "${{" not in str(path)]
     if listed := facts_of(report, "pytest").get("paths"):
         return [
@@ -205,7 +205,7 @@ def _ends_with(path: Path, end: str) -> bool:
 
 
 def _unmet(target: Target, report: TargetReport) -> Iterator[str]:
-    """The runner's own checks are made again from the stored facts, under today's keys."""
+    """What fails when the runner's own checks are repeated on the stored facts, under today's keys."""
     vague = target.accelerator in ("auto", "gpu")
     facts = {**report.facts, "run": {"accelerator": report.accelerator if vague else target.accelerator}}
     results = {check.id: _as_result(check) for check in report.checks}

@@ -23,7 +23,7 @@ def apply(
     *,
     unproven: str | None,
 ) -> None:
-    """Nothing is waived in a target that lacks a proof. `unproven` says which."""
+    """Apply the waivers to a report. If `unproven` names a missing proof, nothing is waived."""
     for waiver in (each for each in waivers if names_target(each, report)):
         applied = _record(waiver)
         report.waivers.append(applied)
@@ -70,7 +70,7 @@ def name_of(waiver: AppliedWaiver) -> str:
 
 
 def warn_of_unused(reports: Sequence[TargetReport]) -> None:
-    """A waiver that any of its targets needed is in use. One whose targets gave no full answer may be."""
+    """Warn of each waiver that none of its targets needed, if all of them gave a full answer."""
     needed: set[tuple[str | None, ...]] = set()
     for report in (each for each in reports if each.waivers):
         partial = _is_partial(report)
@@ -83,7 +83,7 @@ def warn_of_unused(reports: Sequence[TargetReport]) -> None:
 
 
 def warn_of_strays(reports: Sequence[TargetReport], waivers: Sequence[Waiver]) -> None:
-    """A waiver that names no target of a whole run has no report of its own, so the first one shows it."""
+    """Warn, in the first report, of each waiver that names no target of the run."""
     for waiver in waivers:
         if not any(names_target(waiver, report) for report in reports):
             near = closest(waiver.target, [report.target_name for report in reports])
@@ -148,7 +148,7 @@ def _matched(
 
 
 def _names(pattern: str, id: str) -> bool:
-    """Brackets are part of every id, so only * and ? are special. The labels may be left off."""
+    """Whether a glob matches an id, with or without its labels. Only * and ? are special."""
     glob = pattern.replace("[", "[[]")
     return fnmatchcase(id, glob) or fnmatchcase(id.partition("[")[0], glob)
 

@@ -55,7 +55,7 @@ def _why_nothing_ran(seen: Situation, suite: str) -> str:
 
 
 def _floors(seen: Situation) -> Iterator[Result]:
-    """A rate that is expected and was never measured is not met."""
+    """A failure for each floor of `expect.bandwidth` whose rate was never measured."""
     for name, floor in seen.target.expect.bandwidth:
         if floor and not seen.target.hardware:
             yield skipped(CheckId("bandwidth.expect", name), "hardware: false leaves the machine out")

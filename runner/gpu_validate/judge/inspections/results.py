@@ -24,7 +24,7 @@ def failed(
     device: str | None = None,
     **data: object,
 ) -> Result:
-    """`kind` and `data` are for the rule that will explain it."""
+    """A failed check. `kind` and `data` are for the rule that will explain it."""
     return result_of(planned(id, backend, device), status="failed", kind=kind, message=message, data=data)
 
 

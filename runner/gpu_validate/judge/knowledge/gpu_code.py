@@ -97,11 +97,11 @@ def cuda_of_ptx(ptx: str) -> str:
 
 
 def driver_for_ptx(cuda: str) -> str | None:
-    """For a release that is newer than the table, the least that is known to be needed."""
+    """The oldest driver that compiles this CUDA's PTX. Past the table's end, a lower bound."""
     known = [driver for version, driver in _PAIRED_DRIVERS.items() if version <= release(cuda)[:2]]
     return known[-1] if known else driver_floor(cuda)
 
 
 def reaches(driver: str, floor: str) -> bool:
-    """A driver written as 525 stands for its whole branch."""
+    """Whether a driver is at least `floor`. One written as 525 stands for its whole branch."""
     return release(driver) >= release(floor)[: len(release(driver))]

@@ -68,11 +68,11 @@ def _run(order: Order, engine: Engine, recipe: Build, tag: str) -> None:
     output = _HOUSEKEEPING.sub("", _COLOUR.sub("", str(log.tail)))
     if "buildx component is missing" in output:
         raise ObstacleError("start-refused", "the docker command lacks its buildx plug-in", output)
-    raise ObstacleError("build-failed", f"docker build {command.fate}", output)
+    raise ObstacleError("build-failed", f"docker build {command.ending}", output)
 
 
 class _Log:
-    """Progress shows the steps alone: what a step prints may be a part of a secret, which no mask knows."""
+    """A build's output. Progress shows only the steps, whose own output may hold a secret."""
 
     def __init__(self, order: Order) -> None:
         self.tail = Tail()

@@ -58,13 +58,13 @@ def grant(target: Target, engine: Engine) -> Grant:
 
 
 def refused(message: str, output: str, engine: Engine) -> ObstacleError:
-    """The judge tells a missing toolkit from a missing driver or GPU by what the host shows."""
+    """The obstacle for a refused device, with the host's facts, by which the judge finds the cause."""
     facts: dict[str, Any] = {"host": dict(presence.describe())} if engine.is_local else {}
     return ObstacleError("device-refused", message, output, **facts)
 
 
 def _vendor(target: Target, engine: Engine) -> str | None:
-    """None leaves an `auto` target on the CPU."""
+    """The vendor whose GPUs to pass in. None leaves an `auto` target on the CPU."""
     if target.accelerator not in ("auto", "gpu", "cpu"):
         return target.accelerator
     if engine.is_local and (shown := presence.resolve("auto", hardware=True)) != "cpu":
@@ -78,7 +78,7 @@ def _vendor(target: Target, engine: Engine) -> str | None:
 
 
 def _offered(engine: Engine) -> str | None:
-    """What an engine whose machine we cannot see is set up for."""
+    """The vendor that an engine is set up for, when we cannot see its machine."""
     if engine.info.get("OperatingSystem") == "Docker Desktop":
         return None  # it lists NVIDIA's runtime with or without a GPU
     for vendor, maker in (("cuda", "nvidia"), ("rocm", "amd")):
@@ -116,7 +116,7 @@ def _nodes(vendor: str, gpus: Gpus, engine: Engine) -> list[str]:
 
 
 def _render_nodes(gpus: Gpus, engine: Engine) -> list[str]:
-    """Of some AMD GPUs, by index or UUID as ROCm gives them."""
+    """The render nodes of these AMD GPUs, which are named by index or UUID as ROCm gives them."""
     if not engine.is_local:
         message = (
             "`docker.gpus` cannot pick AMD GPUs of a remote engine; write none, and use `docker.devices`"
@@ -134,6 +134,6 @@ def _render_nodes(gpus: Gpus, engine: Engine) -> list[str]:
 
 
 def _groups(paths: list[str]) -> list[str]:
-    """By number: a name would be looked up in the image, which numbers `render` differently or lacks it."""
+    """The groups that own these nodes, by number: a name would be looked up in the image."""
     nodes = [node for path in paths for node in (glob.glob(f"{path}/*") or glob.glob(path))]
     return [str(gid) for gid in sorted({os.stat(node).st_gid for node in nodes} - {0})]

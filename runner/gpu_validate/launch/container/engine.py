@@ -1,4 +1,4 @@
-"""The Docker engine. No call to it can outlast a signal or the target's patience."""
+"""The Docker engine. No call to it can outlast a signal or the target's limit on silence."""
 
 import errno
 import os
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 def connect() -> docker.APIClient:
-    """As the docker command would, through the ssh program and its configuration for an ssh:// engine."""
+    """Connect as the docker command would, using the ssh program for an ssh:// engine."""
     return docker.from_env(use_ssh_client=True, timeout=None).api  # type: ignore[arg-type]
 
 
@@ -38,15 +38,15 @@ class Engine:
         self._trouble = "was lost"
 
     def ask(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
-        """Raises the APIError of an engine that refuses, and ObstacleError for one that does not answer."""
+        """Call the engine. Raises APIError if it refuses, and ObstacleError if it does not answer."""
         answer = in_background(lambda: call(*arguments, **options))
         began = time.monotonic()
         while not any_done(answer):
             stopped = self._order.stop.is_set()
-            patience = 1.0 if self._frozen else LAST_WORD if stopped else self._order.patience
-            if time.monotonic() - began > patience:
+            timeout = 1.0 if self._frozen else LAST_WORD if stopped else self._order.silence_limit
+            if time.monotonic() - began > timeout:
                 self._frozen = True
-                raise ObstacleError(*INTERRUPTED) if stopped else self.lost(f"no answer in {patience:g} s")
+                raise ObstacleError(*INTERRUPTED) if stopped else self.lost(f"no answer in {timeout:g} s")
         try:
             return answer.result()
         except APIError:
@@ -57,7 +57,7 @@ class Engine:
             raise self.lost(error) from None
 
     def confirm_alive(self) -> None:
-        """Before the target gets the blame for a stream that broke off."""
+        """Raise ObstacleError if the engine is gone, so that a cut stream is not laid to the target."""
         try:
             self.ask(self.api.ping)
         except APIError as error:

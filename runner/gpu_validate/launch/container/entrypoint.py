@@ -33,7 +33,7 @@ _MOST_FILES = 4
 
 
 def read_entrypoint(image: Image, read: Callable[[str], str | None]) -> Reading:
-    """`read` gives a small file of the container, or None. Scripts are named as in `tini -- /start.sh`."""
+    """Classify the entrypoint from its words and scripts. `read` returns a small file, or None."""
     texts = [" ".join(image.entrypoint), *image.entrypoint]
     words = [word for word in image.entrypoint if re.fullmatch(r"[\w./][\w./+-]*", word)]
     for word in words[:_MOST_FILES]:

@@ -58,7 +58,7 @@ def _inspect(engine: Engine, name: str) -> dict[str, Any] | None:
 
 
 def _digest(name: str, references: list[str]) -> str | None:
-    """That of the repository which was named: one image can have another digest in each."""
+    """The image's digest in the repository that was named. It can have another in each."""
     if "@" in name:
         return name.partition("@")[2]
     repository = parse_repository_tag(name)[0].removeprefix("docker.io/").removeprefix("library/")

@@ -24,7 +24,7 @@ from gpu_validate.launch.order import Order
 from gpu_validate.launch.transcript import ObstacleError
 from gpu_validate.launch.waiting import any_done, in_background
 
-REMOVAL_PATIENCE = 10.0
+REMOVAL_TIMEOUT = 10.0
 LARGEST_SCRIPT = 1 << 17
 CLOCK_SKEW = 3600  # between runners that share an engine
 
@@ -56,7 +56,7 @@ class Container:
         if not (self._gone and self._gone.done() and self.code is not None):
             self.kill()
             if self._gone:
-                any_done(self._gone, within=REMOVAL_PATIENCE)
+                any_done(self._gone, within=REMOVAL_TIMEOUT)
         for stream in filter(None, (self._events, self._socket)):
             with contextlib.suppress(DockerException, OSError, AttributeError):
                 stream.close()
@@ -70,7 +70,7 @@ class Container:
         given: devices.Grant,
         before_start: Callable[[], None],
     ) -> None:
-        """An entrypoint of None is the image's own, and "" is none. `before_start` may read its files."""
+        """Create, attach and start. An entrypoint of None is the image's own, and "" is none."""
         engine, api = self._engine, self._engine.api
         try:
             config = self._config(image, entrypoint, command, given)
@@ -90,7 +90,7 @@ class Container:
             raise ObstacleError("start-refused", "the engine refused to start the container", said) from None
 
     def read_script(self, path: str, links: int = 3) -> str | None:
-        """None for what is absent, large or no text."""
+        """A text file of the container; None if it is absent, large or binary."""
         try:
             chunks, status = self._engine.ask(self._engine.api.get_archive, self._name, path)
         except DockerException:
@@ -126,7 +126,7 @@ class Container:
             runtime=docker.runtime,
             shm_size=docker.shm_size,
         )
-        lifetime = docker.hello_timeout + self._order.patience + self._order.timeout + CLOCK_SKEW
+        lifetime = docker.hello_timeout + self._order.silence_limit + self._order.timeout + CLOCK_SKEW
         config = api.create_container_config(
             image,
             list(command),
@@ -162,7 +162,7 @@ class Container:
                 stream, size = _STREAM_HEADER.unpack(self._read(_STREAM_HEADER.size))
                 (output if stream == 1 else errors)(self._read(size))
         if self._gone:
-            any_done(self._gone, within=REMOVAL_PATIENCE)
+            any_done(self._gone, within=REMOVAL_TIMEOUT)
 
     def _read(self, size: int) -> bytes:
         data = b""

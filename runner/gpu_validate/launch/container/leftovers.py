@@ -22,7 +22,7 @@ def remove(api: docker.APIClient, name: str) -> bool:
 
 
 def sweep(api: docker.APIClient) -> None:
-    """For a runner whose guard died with it, as when its machine lost power."""
+    """Remove the expired containers of runners that died with their guards, as in a power cut."""
     with contextlib.suppress(APIError):
         for container in api.containers(all=True, filters={"label": EXPIRES}):
             expiry = container["Labels"][EXPIRES]

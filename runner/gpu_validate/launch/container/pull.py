@@ -24,9 +24,9 @@ def pull(order: Order, engine: Engine, image: str) -> None:
         while not any_done(done):
             order.raise_if_stopped()
             # Unpacking a large layer can be silent for long, and no registry is involved in it.
-            patience = max(order.patience, order.timeout if transfer.layers.downloaded else 0)
-            if time.monotonic() - transfer.last_news > patience:
-                raise ObstacleError("pull-failed", f"the pull of {image} made no progress in {patience:g} s")
+            timeout = max(order.silence_limit, order.timeout if transfer.layers.downloaded else 0)
+            if time.monotonic() - transfer.last_news > timeout:
+                raise ObstacleError("pull-failed", f"the pull of {image} made no progress in {timeout:g} s")
     finally:
         transfer.cancel()
     if error := done.exception() or done.result():
@@ -92,7 +92,7 @@ class _Transfer:
         return None
 
     def cancel(self) -> None:
-        """The engine goes on pulling for as long as someone listens."""
+        """Close the stream: the engine goes on pulling for as long as someone listens."""
         for response in self._responses:
             with contextlib.suppress(DockerException, OSError, AttributeError):
                 CancellableStream(iter(()), response).close()

@@ -129,15 +129,15 @@ class _Starts:
         return transcript
 
     def _hello_timeout(self, entrypoint: str | None) -> float:
-        """Only what shows no sign of running its arguments is given up on early."""
-        brief, patience = self._order.target.docker.hello_timeout, self._order.patience
+        """How long to wait for the agent: briefly if the entrypoint seems not to run its arguments."""
+        brief, timeout = self._order.target.docker.hello_timeout, self._order.silence_limit
         if entrypoint is None and self._reading and not self._reading.may_hand_over:
             return brief
-        return max(brief, patience)
+        return max(brief, timeout)
 
 
 def _without_arguments(output: str, entrypoint: list[str]) -> str:
-    """A program that fails often echoes its arguments, and any of them may be a secret."""
+    """The output without the entrypoint's arguments, which a failing program may echo with secrets."""
     words = {word.strip("'\"") for word in " ".join(entrypoint).split()[1:]}
     words |= {word.partition("=")[2] for word in words}
     for word in sorted((word for word in words if len(word) > 3), key=len, reverse=True):

@@ -56,5 +56,5 @@ def _mounts_below(folder: str) -> list[str]:
 
 
 def _is_gpu(device: str) -> bool:
-    """Wrappers often look at the GPUs before they hand over."""
+    """Whether a device is a GPU. A trial keeps those, since wrappers often look at them."""
     return bool(re.search(r"/gpu=|^/dev/(nvidia|kfd|dri|dxg|cambricon)", device))

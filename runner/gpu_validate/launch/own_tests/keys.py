@@ -26,7 +26,7 @@ _BYTES_READ = 1 << 16
 
 
 def looks_like_one(path: Path) -> bool:
-    """Python source goes by its content alone, since `secrets_helper.py` is no secret. Raises OSError."""
+    """Whether a file seems to be a key. Python source goes by its content alone. Raises OSError."""
     is_source = path.suffix == ".py"
     if not is_source and re.fullmatch("|".join(_NAMES), path.name, re.IGNORECASE):
         return True

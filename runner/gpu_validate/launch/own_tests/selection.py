@@ -20,7 +20,7 @@ _LIST_LESS = "list only what they need in `pytest.paths` and `pytest.data`"
 
 
 class Unsendable(Exception):
-    """The message says what to change."""
+    """The tests cannot be sent. The message says what to change."""
 
 
 class Selection:
@@ -83,7 +83,7 @@ class Selection:
                     yield from filter(self._holds_no_test, self._children(folder))
 
     def _folders_of_tests(self, above: list[Path]) -> list[Path]:
-        """Those named like `tests`, and those within them. Further up lie the project's source and keys."""
+        """The folders named like `tests`, and those within them. Above them lie source and keys."""
         inside = []
         for folder in above:
             if folder == self.root or project.is_top(folder):
@@ -97,7 +97,7 @@ class Selection:
         return not any(TEST_FILE.fullmatch(path.name) for path in self._walk(entry, survey=True))
 
     def _walk(self, entry: Path, *, survey: bool = False) -> Iterator[Path]:
-        """Passes over sockets, pipes, links to nothing and links in circles. A survey looks only at names."""
+        """Go through a folder, skipping sockets, pipes and broken or circular links."""
         pending: list[tuple[Path, tuple[Path, ...]]] = [(entry, ())]
         while pending:
             path, above = pending.pop()

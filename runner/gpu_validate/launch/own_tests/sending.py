@@ -37,7 +37,7 @@ def request(target: Target) -> PytestRequest | None:
 
 
 def select(target: Target) -> Selection | None:
-    """None if nothing has to be sent. Raises UsageError if the tests cannot be."""
+    """The files to send; None if the target sees them already. Raises UsageError."""
     try:
         return Selection(target.pytest) if target.pytest and not target.place.shares_files else None
     except Unsendable as error:
@@ -45,7 +45,7 @@ def select(target: Target) -> Selection | None:
 
 
 def added_to(bundle: bytes, target: Target, selection: Selection | None) -> bytes:
-    """Slurm's nodes get nothing: they share the files, and srun carries little."""
+    """The bundle with the tests and a spare pytest. Remote nodes that share our files get neither."""
     if not target.pytest or (target.place.is_remote and target.place.shares_files):
         return bundle
     buffer = io.BytesIO(bundle)
@@ -59,7 +59,7 @@ def added_to(bundle: bytes, target: Target, selection: Selection | None) -> byte
 
 @cache
 def _spare_pytests() -> dict[int, bytes]:
-    """By the oldest Python 3 that runs each: the one in our wheel, and the runner's own if it is newer."""
+    """Zips of pytest, by the oldest Python 3 that runs each: our wheel's, and a newer installed one."""
     found = {8: Path(__file__).parent.with_name("pytest.zip").read_bytes()}
     names = ("pluggy", "iniconfig", "packaging", "pygments")  # Python 3.10 takes the rest from the old one
     with suppress(PackageNotFoundError):
@@ -69,7 +69,7 @@ def _spare_pytests() -> dict[int, bytes]:
 
 
 def missed(selection: Selection, results: Mapping[str, Result]) -> dict[str, str]:
-    """By check, a file that its message says is missing, and that we could have sent: as `data` names it."""
+    """By check, a project file that its message says is missing, and that was not sent."""
     found: dict[str, str] = {}
     for id, result in results.items():
         if result["suite"] == "pytest" and result.get("status") != "passed":

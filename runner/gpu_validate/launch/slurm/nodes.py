@@ -70,7 +70,7 @@ def _known(order: Order) -> list[Node]:
 
 
 def start(*arguments: str) -> Command:
-    """One of Slurm's commands."""
+    """Start one of Slurm's commands."""
     try:
         # These would narrow what sinfo shows, or change how it does.
         return Command(
@@ -84,10 +84,12 @@ def start(*arguments: str) -> Command:
 def ask(order: Order, *arguments: str) -> str:
     output, errors = bytearray(), bytearray()
     with start(*arguments) as command:
-        if not command.finish(order, output.extend, errors.extend, within=order.patience):
-            raise ObstacleError("start-refused", f"{arguments[0]} gave no answer in {order.patience:g} s")
+        if not command.finish(order, output.extend, errors.extend, within=order.silence_limit):
+            raise ObstacleError(
+                "start-refused", f"{arguments[0]} gave no answer in {order.silence_limit:g} s"
+            )
     if command.code:
         raise ObstacleError(
-            "start-refused", f"{arguments[0]} {command.fate}", errors.decode(errors="replace")
+            "start-refused", f"{arguments[0]} {command.ending}", errors.decode(errors="replace")
         )
     return output.decode(errors="replace")

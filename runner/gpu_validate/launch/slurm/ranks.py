@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from gpu_validate.launch.conversation import Agent, Audience, reach
+from gpu_validate.launch.conversation import Agent, Receiver, reach
 from gpu_validate.launch.listener import Listener, new_nonce
 from gpu_validate.launch.order import Order
 from gpu_validate.matrix import hostlist
@@ -40,7 +40,7 @@ class Rank(Listener):
             self.feed(piece + b"\n")
 
 
-class Ranks(Audience):
+class Ranks(Receiver):
     def __init__(self, order: Order) -> None:
         super().__init__(new_nonce())
         self.said = Tail()  # by srun itself

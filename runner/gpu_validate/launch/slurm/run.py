@@ -15,7 +15,7 @@ from gpu_validate.matrix import hostlist
 from gpu_validate.matrix.model import Slurm
 from gpu_validate_suites.agent import handover
 
-CANCEL_PATIENCE = 10.0
+CANCEL_TIMEOUT = 10.0
 
 _NO_PYTHON = "gpu-validate: found no Python"
 # The program is $0, and the interpreters to look for are the arguments.
@@ -83,19 +83,19 @@ class _Job:
             self._cancel()
         started = ranks.by_node
         unstarted = [node for node in ranks.allocation if node not in started]
-        fate = f"srun {srun.fate}" if was_killed and not cutoff else None
+        ending = f"srun {srun.ending}" if was_killed and not cutoff else None
         failed = list(dict.fromkeys(ranks.unlaunched))
         if not failed and any(_CANCELLED.search(rank.output) for rank in started.values()) and not cutoff:
-            fate = "the job was cancelled"
+            ending = "the job was cancelled"
         # srun forwards no input until every node has connected, and ends the step if one cannot start.
-        if failed or (unstarted and not (fate or cutoff == "stopped" or ranks.greeted.done())):
+        if failed or (unstarted and not (ending or cutoff == "stopped" or ranks.greeted.done())):
             return self._without(failed or unstarted)
         if not started:
-            raise self._refusal(cutoff, f"srun {srun.fate}")
-        if not fate and self._ended_from_outside(cutoff):
-            fate = "the job's tasks were ended or suspended"
-        transcripts = [self._conclude(node, rank, cutoff, fate) for node, rank in started.items()]
-        why = INTERRUPTED if cutoff == "stopped" else Obstacle("stream-cut", fate) if fate else None
+            raise self._refusal(cutoff, f"srun {srun.ending}")
+        if not ending and self._ended_from_outside(cutoff):
+            ending = "the job's tasks were ended or suspended"
+        transcripts = [self._conclude(node, rank, cutoff, ending) for node, rank in started.items()]
+        why = INTERRUPTED if cutoff == "stopped" else Obstacle("stream-cut", ending) if ending else None
         return transcripts + [_absent(order, node, why or self._unstarted(node)) for node in unstarted], []
 
     def _ended_from_outside(self, cutoff: Cutoff | None) -> bool:
@@ -128,7 +128,7 @@ class _Job:
         order, slurm, wanted = self._order, self._slurm, self._wanted
         count = len(wanted) if isinstance(wanted, list) else wanted
         options = {
-            "time": math.ceil((order.patience + order.timeout + OVERTIME) / 60),
+            "time": math.ceil((order.silence_limit + order.timeout + OVERTIME) / 60),
             "partition": slurm.partition,
             "exclude": hostlist.compress(self._down),
             "gpus-per-node": slurm.gpus_per_node,
@@ -142,26 +142,28 @@ class _Job:
         return ["srun", *given, *slurm.args, *ours, *task]
 
     def _cancel(self) -> None:
-        """An srun that was killed has not given its nodes back. Going by name spares a job around us."""
+        """Cancel the job, which a killed srun leaves behind. Going by name spares a job around us."""
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(["scancel", f"--name={self._name}"], capture_output=True, timeout=CANCEL_PATIENCE)
+            subprocess.run(["scancel", f"--name={self._name}"], capture_output=True, timeout=CANCEL_TIMEOUT)
 
-    def _refusal(self, cutoff: Cutoff | None, fate: str) -> ObstacleError:
+    def _refusal(self, cutoff: Cutoff | None, ending: str) -> ObstacleError:
         if cutoff == "stopped":
             return ObstacleError(*INTERRUPTED)
         waited = f"Slurm had not started the job after {self._slurm.queue_timeout:g} s (slurm.queue-timeout)"
         output = f"{self._ranks.strays}\n{self._ranks.said}"
-        return ObstacleError("start-refused", waited if cutoff else fate, output)
+        return ObstacleError("start-refused", waited if cutoff else ending, output)
 
-    def _conclude(self, node: str, rank: Rank, cutoff: Cutoff | None, fate_of_all: str | None) -> Transcript:
-        transcript = rank.conclude(cutoff, fate_of_all or "its task ended")
+    def _conclude(
+        self, node: str, rank: Rank, cutoff: Cutoff | None, shared_ending: str | None
+    ) -> Transcript:
+        transcript = rank.conclude(cutoff, shared_ending or "its task ended")
         output = f"{rank.output}\n{self._said_of(node)}".strip()
         transcript.out_of_memory = bool(_OUT_OF_MEMORY.search(output))
         if _NO_PYTHON in output:
             transcript.obstacle = interpreters.missing(self._order, "")
         elif not (
             rank.has_answered
-            or fate_of_all
+            or shared_ending
             or transcript.out_of_memory
             or transcript.ended_by("interrupted", "python-too-old")
             or not (cutoff or rank.python_started.done())  # an interpreter that does not start

@@ -25,7 +25,7 @@ class Expressions:
         self._work = 0
 
     def with_row(self, table: Table, row: Mapping[str, Node], known: Collection[str]) -> Table:
-        """`known` are the keys of all rows. One that only other rows have is empty here, as on GitHub."""
+        """Fill in a row's values. A key that only other rows have, in `known`, is empty, as on GitHub."""
 
         def look_up(terms: list[str], line: int) -> Node | None:
             for index, term in enumerate(terms):

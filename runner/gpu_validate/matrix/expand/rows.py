@@ -110,7 +110,7 @@ def _suffix(values: dict[str, Node]) -> str:
 
 
 def _words(node: Node) -> Iterator[str]:
-    """A mapping goes by its `name`, if it has one."""
+    """The words that a value adds to a row's name. A mapping goes by its `name`, if it has one."""
     if isinstance(node, Text):
         yield node
     elif isinstance(node, Table) and "name" in node:

@@ -51,13 +51,13 @@ class Amount(NamedTuple):
 
 
 def wanted_count(text: str) -> Amount:
-    """A bare count is exact."""
+    """Parse a count or a range. A bare count is exact."""
     clauses = _clauses(text, "==", parse_count)
     return Amount(",".join(f"{sign}{count}" for sign, count in clauses).removeprefix("=="), clauses)
 
 
 def wanted_size(text: str) -> Amount:
-    """A bare size means "at least"."""
+    """Parse a size or a range. A bare size is a minimum."""
     clauses = _clauses(text, ">=", parse_bytes)
     return Amount(",".join(sign + format_bytes(size) for sign, size in clauses), clauses)
 

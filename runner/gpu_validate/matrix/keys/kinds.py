@@ -99,7 +99,7 @@ def names(item: Kind) -> Kind:
 
 
 def _read_variables(value: Any, _: Path) -> dict[str, str]:
-    """These hold secrets. No message quotes a value, nor a name that may be the tail of one."""
+    """Read a mapping of variables. They may be secret, so no message quotes a value or part of one."""
     if not isinstance(value, dict):
         raise ValueError("takes a mapping; write it like {NAME: value}")
     mistakes = []

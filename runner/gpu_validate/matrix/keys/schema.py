@@ -16,7 +16,7 @@ _MATRIX_HELP = (
 
 
 def json_schema() -> dict[str, Any]:
-    """It knows each key by its plain spelling. `gpu-validate plan` judges the values."""
+    """The JSON Schema, with each key's plain spelling. Only `gpu-validate plan` judges the values."""
     rules = {"type": ["array", "object"], "items": {"type": "object"}}
     target = _mapping(Target)
     target["properties"]["matrix"] = {
@@ -65,7 +65,7 @@ def reference() -> str:
 
 
 def _mapping(section: type[Section]) -> Schema:
-    """Nothing is required here, since `defaults` may supply it."""
+    """The schema of a section. No key is required, since `defaults` may supply it."""
     properties = {name: _property(key) for name, key in section.declared.items()}
     return {"type": "object", "properties": properties, "additionalProperties": False}
 

@@ -12,7 +12,7 @@ from gpu_validate.matrix.syntax.tree import Unresolved
 
 
 class Key(NamedTuple):
-    """`default` is as it would be written, and `...` when the key is required."""
+    """A key's declaration. `default` is as it would be written, and `...` if the key is required."""
 
     kind: "Kind | type[Section]"
     default: Any

@@ -17,7 +17,7 @@ S = TypeVar("S", bound=Section)
 def validated(
     section: type[S], table: Table, folder: Path, problems: Problems, owner: str | None
 ) -> S | None:
-    """`owner` is named for a key that is missing. With None, the table is partial and nothing is missed."""
+    """The model, or None after reporting mistakes. With no `owner` to name, no key is required."""
     try:
         return section.model_validate(table, context=folder)
     except ValidationError as failure:

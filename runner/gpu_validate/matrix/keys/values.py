@@ -122,7 +122,7 @@ def parse_gpu_id(text: str) -> str:
 
 
 def host_path(text: str, folder: Path) -> Path:
-    """Symbolic links stay: resolving a virtual environment's `python` would leave the environment."""
+    """An absolute path. Links stay: resolving a virtual environment's `python` would leave it."""
     spelling = text.replace("\\", "/") if os.name != "nt" else text
     return Path(os.path.abspath(folder / os.path.expanduser(spelling)))
 

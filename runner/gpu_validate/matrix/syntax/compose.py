@@ -15,7 +15,7 @@ _TOO_DEEP = f"nested more than {limits.DEPTH} deep; no key needs that"
 
 
 class NotYaml(Exception):
-    """`lines` are where the cause may lie, the likeliest first. The message quotes nothing of the file."""
+    """A syntax error. `lines` are its likely places. The message quotes nothing of the file."""
 
     def __init__(self, message: str, *lines: int) -> None:
         super().__init__(message)

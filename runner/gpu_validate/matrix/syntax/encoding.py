@@ -12,7 +12,7 @@ _NOT_YAML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]"
 
 
 def read_text(path: Path, problems: Problems) -> str:
-    """Bytes that are not text become U+FFFD: in a comment they do no harm."""
+    """The file's text. Bytes that are not text become U+FFFD, which is harmless in a comment."""
     if path.is_dir():
         raise UsageError(f"{path} is a folder; name the file, like {path / 'matrix.yaml'}")
     try:

@@ -1,4 +1,4 @@
-"""The native back end: our own kernels, straight on libcuda or libamdhip64, with no framework or toolkit."""
+"""The native back end: the built-in kernels, straight on libcuda or libamdhip64, with no toolkit."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from gpu_validate_suites.contract.outcomes import DriverError
 
 
 class Binding:
-    """Symbols are looked up on first use: a broken or stub library may have few of them."""
+    """A C library. Symbols are looked up on first use, since a stub may have few of them."""
 
     def __init__(self, library: ctypes.CDLL, table: Table) -> None:
         self.library = library

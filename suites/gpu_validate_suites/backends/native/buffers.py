@@ -8,7 +8,7 @@ POISON = 0xFF  # a NaN in every floating-point format
 
 
 class Buffer:
-    """One that a `Context` allocated is freed at the first wait after its last reference is gone."""
+    """A stretch of memory. A `Context` frees its own at the first wait after the last reference."""
 
     def __init__(self, address: int, size: int, owner: object = None) -> None:
         self.address = address
@@ -21,7 +21,7 @@ class Buffer:
         return Buffer(self.address + offset, size, self)
 
     def content(self) -> bytes:
-        """Only of memory on the host."""
+        """The bytes, of memory on the host only."""
         return bytes((ctypes.c_char * self.size).from_address(self.address))
 
 

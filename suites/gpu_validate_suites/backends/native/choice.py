@@ -11,7 +11,7 @@ from gpu_validate_suites.contract.outcomes import Failed
 
 
 def either() -> str:
-    """The first that lists a device, or else the one whose failure says more."""
+    """The first vendor whose driver lists a device, or else the one whose failure says more."""
     facts: dict[str, dict[str, Any]] = {"cuda": {}, "rocm": {}}
     for accelerator, found in facts.items():
         with suppress(Failed):

@@ -18,7 +18,7 @@ EVENT_RESOLUTION = 0.0005  # milliseconds
 
 
 class Context:
-    """Opens on first use, so that a bad GPU fails only its own checks. Any thread may call it."""
+    """One GPU. It opens on first use, so a bad one fails only its own checks. Any thread may call it."""
 
     def __init__(self, driver: Driver, index: int, facts: NativeDevice) -> None:
         self.driver = driver
@@ -113,7 +113,7 @@ class Context:
         return int(self.get("memory_info", ctypes.byref(ctypes.c_size_t())))
 
     def allocate(self, size: int, fill: int | None = POISON) -> Buffer:
-        """New memory often holds an earlier right answer, so it is overwritten unless `fill` is None."""
+        """New memory, overwritten with `fill` unless that is None: it may hold an earlier right answer."""
         try:
             address = self.get("allocate", max(size, 1))
         except DriverError as error:
@@ -162,7 +162,7 @@ class Context:
             self.call(operation, destination.address, source.address, source.size, self.stream)
 
     def copy_to_peer(self, peer: Context, destination: Buffer, source: Buffer) -> None:
-        """Queued here, and unknown to the peer's stream: wait for the peer before, and for this one after."""
+        """Queue a copy on this stream. Wait for the peer before it, and for this GPU after."""
         self.reach(peer)
         if common_size(destination, source):
             places = (destination.address, peer.handle, source.address, self.handle)

@@ -36,7 +36,7 @@ def fill_finite(context: Context, data: Buffer, dtype: DType) -> None:
 
 
 def queue_scan(context: Context, method: str, data: Buffer, dtype: DType, findings: Buffer) -> int:
-    """Returns the number of blocks that must report to `findings`."""
+    """Queue a scan. Returns the number of blocks that must report to `findings`."""
     context.set_bytes(findings, 0)
     arguments = (data.address, data.size // dtype.itemsize, findings.address)
     return context.launch(f"scan_{method}_{dtype}", data.size // 16, *arguments)

@@ -29,7 +29,7 @@ def memory(facts: NativeDevice) -> float:
 
 
 def host(link: Mapping[str, int]) -> float:
-    """From the link as it runs, not as it could: a narrow one is a finding of its own."""
+    """The floor for the link as it runs now. A narrow link is a finding of its own."""
     return HOST_SHARE * _link_rate(link.get("link_gen", 0), link.get("link_width", 0))
 
 

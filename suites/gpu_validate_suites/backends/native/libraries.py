@@ -21,12 +21,12 @@ class LoadError(Failed):
 
 
 def cuda_candidates() -> Iterator[str]:
-    """Only what the loader finds, since that is what every framework will get."""
+    """The names of the CUDA driver. The loader finds it, as it will for every framework."""
     yield "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 
 
 def hip_candidates() -> Iterator[str]:
-    """The runtime that a framework here would use comes first: the system's may be too old for the GPU."""
+    """The HIP runtimes to try. A framework's comes first: the system's may be too old for the GPU."""
     yield from _mapped("libamdhip64.so")  # two HIP runtimes in one process do not share memory
     roots = [os.environ.get("ROCM_PATH"), sys.prefix, "/opt/rocm"]
     folders = [
@@ -47,7 +47,7 @@ def hip_candidates() -> Iterator[str]:
 
 
 def hiprtc_candidates(runtime: str) -> Iterator[str]:
-    """Only a compiler of the runtime's own release is sure to write code that it loads."""
+    """The compilers to try. Only one of the runtime's release is sure to write code that it loads."""
     yield from _files(os.path.dirname(runtime), "libhiprtc.so")
     yield runtime  # up to ROCm 6 the runtime holds a copy
 

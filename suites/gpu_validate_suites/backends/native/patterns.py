@@ -86,7 +86,7 @@ class Tally:
 
 
 def write(context: Context, data: Buffer, pattern: Pattern, origin: int = 0) -> None:
-    """`origin` is the offset of `data` within all the memory that the pattern covers."""
+    """Queue the pattern over `data`, which lies at `origin` in all the memory that it covers."""
     count = data.size // CHUNK
     context.launch("write_pattern", count, data.address, count, origin, *pattern)
 

@@ -22,7 +22,7 @@ class Room(NamedTuple):
 
 
 def measure(context: Context) -> Room:
-    """A job in another PID namespace is on no list, but its memory is missing all the same."""
+    """The free memory, and whether a job holds some. One in another PID namespace is on no list."""
     facts = context.facts
     free, total = context.free_memory(), facts["memory"]
     # Our own context takes some too, most of it as stack for each thread that the chip can hold.

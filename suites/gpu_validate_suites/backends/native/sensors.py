@@ -9,7 +9,7 @@ from gpu_validate_suites.probes.gpu import amdgpu, nvml
 
 
 def sample(context: Context, keys: Iterable[str]) -> Mapping[str, Any]:
-    """Those of these `GpuReadings` that are to be had."""
+    """The readings with these keys that the GPU can give."""
     if "pci" not in context.facts:
         return {}
     probe = nvml if context.driver.vendor == "nvidia" else amdgpu

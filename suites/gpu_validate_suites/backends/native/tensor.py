@@ -69,7 +69,7 @@ class TensorProduct:
         return usual, seconds
 
     def _check_a_known_product(self) -> None:
-        """Agreement alone would not show a fault that all multiprocessors share."""
+        """Compare one product with the host's: agreement would not show a fault that all units share."""
         factors = Array.seeded(FLOAT16, (2,), "tensor")
         left, right = factors.values()
         operands = factors.data[:2] * SIDE * DEPTH + factors.data[2:] * SIDE * DEPTH
@@ -82,7 +82,7 @@ class TensorProduct:
 
 
 def _random_halves(count: int, exponents: range) -> bytes:
-    """A float16's upper byte holds its sign, its exponent and two bits of its mantissa."""
+    """Random float16 values. The upper byte of each holds its sign, exponent and two more bits."""
     uppers = bytes(byte & 0x83 | exponents[(byte >> 2 & 31) % len(exponents)] << 2 for byte in range(256))
     halves = bytearray(os.urandom(2 * count))
     halves[1::2] = halves[1::2].translate(uppers)

@@ -97,7 +97,7 @@ def _joined(*names: str) -> str | None:
 
 
 def _code() -> fatbin.Code:
-    """From the kernels themselves: in the build information, compute_90 also stands for sm_90."""
+    """The build's GPU code, read from its kernels: its own list writes compute_90 for sm_90 too."""
     declared = fatbin.Code(list(tf.sysconfig.get_build_info().get("cuda_compute_capabilities") or ()))
     found = (fatbin.code_of(f"{FOLDER}/{library}") for library in _WITH_KERNELS)
     return next((code for code in found if code.archs), declared)

@@ -51,7 +51,7 @@ class TensorFlowDevice(Arrays, Compiler, Operators, Scans, Training):
             self._require_bfloat16_kernels("MatMul", "BatchMatMulV2", "Conv2D", "Softmax", "Mul")
 
     def _require_bfloat16_kernels(self, *operations: str) -> None:
-        """They came one by one over many releases."""
+        """Raise Skip unless these operations have bfloat16 kernels, which came over many releases."""
         for operation in operations:
             if not _has_bfloat16_kernel(operation, self.place.partition(":")[0]):
                 raise Skip(f"TensorFlow {tf.__version__} has no bfloat16 {operation} on {self}")

@@ -45,7 +45,7 @@ def describe() -> FrameworkFacts:
 
 
 def _optional(read: Callable[[], Any]) -> Any:
-    """For what only some builds and releases have."""
+    """Read what only some builds and releases have; None elsewhere."""
     try:
         return read()
     except AttributeError:
@@ -64,7 +64,7 @@ def _rocm_version() -> str:
 
 
 def cudnn_version() -> str | None:
-    """The one that it was compiled against. `torch.backends.cudnn.version()` would start the driver."""
+    """The cuDNN that it was built with. `torch.backends.cudnn.version()` would start the driver."""
     version = _optional(lambda: torch._C._cudnn.getCompileVersion()) if vendor() == "cuda" else None
     return ".".join(map(str, version)) if version else None
 

@@ -168,7 +168,7 @@ def _on_host(array: Array) -> Tensor:
 
 @contextlib.contextmanager
 def _where_implemented() -> Iterator[None]:
-    """Older releases lack some 16-bit operations by design, above all on the CPU."""
+    """Turn "not implemented" into Skip: older releases lack some 16-bit operations by design."""
     try:
         yield
     except RuntimeError as error:

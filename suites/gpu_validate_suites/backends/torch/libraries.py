@@ -31,7 +31,7 @@ def open_all(opener: dlopen.Opener) -> FrameworkFacts:
 
 
 def _rocblas_archs() -> list[str]:
-    """rocBLAS keeps its kernels in files of their own, which slim images and split wheels leave out."""
+    """The GPUs that rocBLAS has kernel files for. Slim images and split wheels leave some out."""
     rocblas = dlopen.mapped("librocblas")
     if not rocblas:
         return []
@@ -40,7 +40,7 @@ def _rocblas_archs() -> list[str]:
 
 
 def companion_archs(name: str) -> list[str] | None:
-    """None if it is not installed. Raises if it was built for another accelerator than torch."""
+    """The GPUs that a companion has code for; None if absent. Raises if it does not fit torch."""
     if not has_code(name, namespaces=False):
         return None
     module = importlib.import_module(name)

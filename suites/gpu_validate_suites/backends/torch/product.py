@@ -60,7 +60,7 @@ class TorchProduct:
         torch.matmul(self._right, self._left, out=self._backward)
 
     def _check_against_float32(self, scale: float) -> None:
-        """Repeats alone would not show a fault that is the same every time."""
+        """Compare with a float32 product: repeats would not show a fault that is always the same."""
         wanted = self._left.float() @ self._right.float()
         # The largest elements are 6 standard deviations, and a library may round partial sums too.
         tolerance = 16 * self.dtype.epsilon * math.sqrt(self._side) * scale**2
@@ -72,5 +72,5 @@ class TorchProduct:
 
 
 def _differs(got: Tensor, wanted: Tensor) -> Tensor:
-    """Whether any bit does. The answer stays on the device."""
+    """Whether any bit differs. The answer stays on the device."""
     return (got.view(torch.int64) != wanted.view(torch.int64)).any()

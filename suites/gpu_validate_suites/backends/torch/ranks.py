@@ -26,7 +26,7 @@ RankOutcomes = Dict[str, Outcome]
 
 
 def run_once(devices: tuple[str, ...]) -> Sequence[RankOutcomes]:
-    """Starting the ranks takes seconds, so one group runs every operation, and its failure is everyone's."""
+    """Run every collective in one group, once, since starting it takes seconds. All share a failure."""
     outcome = _run(devices)
     if isinstance(outcome, Exception):
         raise outcome

@@ -8,7 +8,7 @@ from gpu_validate_suites.contract.messages import Metric
 
 
 class Meter:
-    """Readings are reported whether the check passes or fails."""
+    """A check's settings and readings. The readings are reported whether it passes or fails."""
 
     def __init__(
         self,
@@ -26,7 +26,7 @@ class Meter:
         self.series: dict[str, list[tuple[float, float]]] = {}
 
     def record(self, name: str, value: float, unit: str) -> None:
-        """The metric named `rate` is the one that baselines and fleets compare; `floor` is its limit."""
+        """Record a metric. Baselines and fleets compare the one named `rate`; `floor` is its limit."""
         self.metrics[name] = {"value": value, "unit": unit}
 
     def sample(self, name: str, seconds: float, value: float) -> None:

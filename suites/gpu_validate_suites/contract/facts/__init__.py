@@ -16,7 +16,7 @@ class RunFacts(TypedDict):
 
 
 class Facts(TypedDict, total=False):
-    """Each framework adds a key of its own name: see `of_backend`."""
+    """Facts by subject. Each framework adds a key of its own name, which `of_backend` reads."""
 
     run: RunFacts
     system: SystemFacts
@@ -38,5 +38,5 @@ class Facts(TypedDict, total=False):
 
 
 def of_backend(facts: Facts, name: str) -> FrameworkFacts:
-    """Empty for one that did not load."""
+    """The facts of a back end; empty if it did not load."""
     return cast("Mapping[str, FrameworkFacts]", facts).get(name, {})

@@ -32,7 +32,7 @@ class RetiredPages(TypedDict):
 
 
 class GpuReadings(TypedDict, total=False):
-    """A reading that was asked for and is absent has its key in `unsupported` or in `errors`."""
+    """One GPU's state. A reading that is absent has its key in `unsupported` or in `errors`."""
 
     unsupported: list[str]
     errors: dict[str, CallError]  # NVML's 15 is a lost GPU. Under `handle`, the GPU gave no reading at all.

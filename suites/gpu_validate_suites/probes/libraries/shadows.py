@@ -52,7 +52,7 @@ def find(
 
 
 def try_without(shadows: Sequence[ShadowedLibrary], imports: Mapping[str, str], seconds: float) -> None:
-    """Fill in `breaks`. Whatever the error says, an import that mends when a copy goes was broken by it."""
+    """Fill in `breaks`. Whatever the error says, an import that works when a copy goes was broken by it."""
     if any(shadow["lacks"] and shadow["loaded"] for shadow in shadows):
         return  # the culprit is plain already
     suspects = dict.fromkeys(shadow["entry"] for shadow in shadows)

@@ -1,4 +1,4 @@
-"""What our own kernels need, and do not find."""
+"""What the built-in kernels need, and do not find."""
 
 from collections.abc import Iterator
 
@@ -27,22 +27,22 @@ def hip_runtime_missing(seen: Situation) -> Iterator[Finding]:
     verdict="incomplete",
 )
 def native_unavailable(seen: Situation) -> Iterator[Finding]:
-    """Our own kernels cannot be loaded or compiled here, and `memory`, `bandwidth` and `stress` need them. A
-    warning if none of those was asked for and a framework computes on every GPU."""
+    """The built-in kernels cannot be loaded or compiled here, and `memory`, `bandwidth` and `stress` need
+    them. A warning if none of those was asked for and a framework computes on every GPU."""
     fix = _ROCM_IMAGE if seen.accelerator == "rocm" else None
     if failures := seen.failures("native-unavailable", "compiler"):
         devices = [each.device for each in failures if each.device]
         failures = joined(failures, behind(seen, devices, "native"), seen.failures("unmeasured"))
         suites = ", ".join(dict.fromkeys(each.suite for each in failures))
         yield Finding(
-            f"our own kernels cannot run here, which leaves {suites} unanswered",
+            f"{suites} did not run: the built-in kernels could not be loaded",
             failures,
             [headline(failures[0])],
             fix,
         )
     elif excused := seen.notes("native-unavailable"):
         yield Finding(
-            "only the framework's kernels ran on the GPUs, and not our own",
+            "only the framework's kernels ran on the GPUs, and not the built-in ones",
             evidence=[excused[0].message],
             fix=fix,
         )

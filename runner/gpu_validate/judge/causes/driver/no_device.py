@@ -76,7 +76,7 @@ def driver_too_old(seen: Situation) -> Iterator[Finding]:
         if each.search(*_TOO_OLD) or each.data.get("code") == Code.UNSUPPORTED_PTX_VERSION
     ]:
         failures = joined(said, *(_on_gpus(seen, each.backend) for each in said if each.backend))
-        whom = {"native": "our own kernels", None: "this image"}.get(said[0].backend, said[0].backend)
+        whom = {"native": "the built-in kernels", None: "this image"}.get(said[0].backend, said[0].backend)
         evidence = [headline(said[0]), runs_up_to and f"it runs up to CUDA {runs_up_to}"]
         yield Finding(f"the driver is too old for {whom}", failures, evidence)
 

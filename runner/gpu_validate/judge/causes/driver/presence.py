@@ -16,7 +16,7 @@ _NOT_LOADED = r"couldn't communicate with the NVIDIA driver"
 
 
 def signs_of_a_gpu(seen: Situation, vendor: str) -> list[str]:
-    """All that the kernel shows of one."""
+    """Lines of evidence, from the kernel, that the machine has a GPU of this vendor."""
     machine = seen.machine
     signs = [
         f"the PCI bus shows an {MAKERS[vendor]} GPU at {gpu['address']}"

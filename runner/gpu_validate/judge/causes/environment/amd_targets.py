@@ -51,7 +51,7 @@ def _is_integrated(seen: Situation, gpu: GpuFacts) -> bool:
 
 
 def _hiding(seen: Situation, hidden: GpuFacts) -> str | None:
-    """Leave out integrated graphics, if that leaves a discrete GPU."""
+    """The fix that hides integrated graphics, if a discrete GPU would remain."""
     others = [gpu for gpu in seen.gpus if gpu["name"] != hidden["name"]]
     if not _is_integrated(seen, hidden) or all(_is_integrated(seen, gpu) for gpu in others):
         return None

@@ -65,7 +65,7 @@ def gpu_older_than_build(seen: Situation) -> Iterator[Finding]:
 
 
 def _findings(seen: Situation, *, older: bool) -> Iterator[Finding]:
-    """One for each build, however many GPUs it misses."""
+    """A finding for each build that lacks code, however many GPUs that affects."""
     builds: dict[str, dict[Failure, _Gap]] = {}
     for failure in seen.failures():
         if (gap := _gap(seen, failure)) and gpu_code.is_older(gap.arch, gap.archs) == older:

@@ -50,7 +50,7 @@ def cpu_instruction_missing(seen: Situation) -> Iterator[Finding]:
     "import-hang",
     "image",
     remedy=(
-        "Remove or mend the module or plug-in that the stack names. If the import is only slow, raise "
+        "Remove or fix the module or plug-in that the stack names. If the import is only slow, raise "
         "`check-timeout`."
     ),
     tell="`python -X importtime -c 'import torch'` stops after the last module that finished.",
@@ -74,7 +74,7 @@ def import_hang(seen: Situation) -> Iterator[Finding]:
         frames = [line.strip() for line in failures[0].detail.splitlines() if f'"{file}"' in line]
         fix = f"See what {file} waits for. If it is only slow, raise --check-timeout."
         if owner and not owner.startswith(failures[0].subject):
-            fix = f"{pip(seen, 'uninstall', '-y', owner)}  # or mend what it waits for"
+            fix = f"{pip(seen, 'uninstall', '-y', owner)}  # or fix what it waits for"
         elif "_import_device_backends" in failures[0].detail:
             fix = f"Remove the torch plug-in {file}, or set TORCH_DEVICE_BACKEND_AUTOLOAD=0."
         culprit = owner if owner and not owner.startswith(failures[0].subject) else os.path.basename(file)

@@ -89,7 +89,7 @@ def _unreadable_library(failure: Failure) -> str | None:
 
 
 def _breaks(damage: Damage, failure: Failure) -> bool:
-    """A size that differs from RECORD proves little alone: images strip libraries and patch sources."""
+    """Whether this damage caused the failure. A changed size alone may be stripping or a patch."""
     path, name = damage["path"], os.path.basename(damage["path"])
     if not path.endswith(".py"):
         named = failure.search(rf"{re.escape(name)}: ({_UNREADABLE_LIBRARY})")

@@ -32,8 +32,8 @@ def library_shadowed(seen: Situation) -> Iterator[Finding]:
     shadows = {shadow["path"]: shadow for shadow in seen.evidence.get("shadowed_libraries", ())}
 
     def culprit(failure: Failure) -> str | None:
-        path = max(shadows, key=lambda path: _guilt(shadows[path], failure), default=None)
-        return path if path and any(_guilt(shadows[path], failure)) else None
+        path = max(shadows, key=lambda path: _signs_of_blame(shadows[path], failure), default=None)
+        return path if path and any(_signs_of_blame(shadows[path], failure)) else None
 
     for path, failures in grouped(seen.errors(), culprit).items():
         shadow = shadows[path]
@@ -47,8 +47,8 @@ def library_shadowed(seen: Situation) -> Iterator[Finding]:
         yield Finding(f"{path} is loaded in place of {own}", failures, evidence, _unshadow(seen, shadow))
 
 
-def _guilt(shadow: ShadowedLibrary, failure: Failure) -> tuple[bool, ...]:
-    """Another copy is harmless in itself. These tie it to an error, the strongest first."""
+def _signs_of_blame(shadow: ShadowedLibrary, failure: Failure) -> tuple[bool, ...]:
+    """The signs that this copy of a library caused the error, strongest first. A copy alone is harmless."""
     loaded, lost = shadow["loaded"], linking.not_found(failure)
     # The loader blames a file for a symbol that it wants, as well as for one that it should have had.
     wants = f"{shadow['path']}: undefined symbol" in failure.text
@@ -147,7 +147,7 @@ def library_missing(seen: Situation) -> Iterator[Finding]:
 
 
 def _left_on_cpu(seen: Situation, failures: list[Failure]) -> list[Failure]:
-    """TensorFlow lists no GPU when it lacks a library."""
+    """TensorFlow's failure to list a GPU, which follows from any library that it lacks."""
     if not any(each.backend == "tensorflow" for each in failures):
         return []
     return [each for each in seen.failures("unreached") if each.backend == "tensorflow"]

@@ -83,7 +83,7 @@ def outdated_wheel(seen: Situation, failure: Failure) -> str | None:
 
 
 def and_cuda(seen: Situation) -> list[Requirement]:
-    """The wheels of TensorFlow's extra."""
+    """The command that installs the wheels of TensorFlow's `and-cuda` extra."""
     lines = declared_by(seen, provider("tensorflow", seen.packages))
     return applicable(seen, [line for line in lines if "and-cuda" in line], "and-cuda")
 

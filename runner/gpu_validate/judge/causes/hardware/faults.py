@@ -16,7 +16,7 @@ _ECC = r"uncorrectable ECC error|ECC_UNCORRECTABLE|hipErrorECCNotCorrectable"
 
 
 def by_gpu(seen: Situation, failures: Sequence[Failure]) -> Iterator[tuple[str, list[Failure]]]:
-    """A label for each GPU, with its failures. The partitions of one share its fate."""
+    """A label for each physical GPU, with its failures and those of its partitions."""
     addresses = {name: gpu.pci for name, gpu in usable(seen).items()}
     for own in grouped(failures, lambda each: addresses.get(each.device or "") or each.device).values():
         yield gpu_named(seen, own[0].device).label, own

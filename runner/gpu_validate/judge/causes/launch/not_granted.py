@@ -187,7 +187,7 @@ def visible_devices(seen: Situation) -> Iterator[Finding]:
             (each._replace(flaw="no GPU has that index") for each in guesses if not each.shown), None
         )
         if mask and down.finds_nothing:
-            yield Finding(f"{mask}: {mask.flaw}", down.failures, [down.message], _mend(seen, mask))
+            yield Finding(f"{mask}: {mask.flaw}", down.failures, [down.message], _mask_fix(seen, mask))
         return
     too_few = [each for each in seen.failures("gpu-count") if "layer" not in each.data]
     wanted = seen.target.expect.gpus
@@ -198,14 +198,14 @@ def visible_devices(seen: Situation) -> Iterator[Finding]:
         misread = [each for each in seen.failures("unreached") if re.search(_NO_GPUS, each.detail)]
         if too_few or misread or len(seen.gpus) < (total or 0):
             evidence = [each.message for each in too_few + misread]
-            yield Finding(f"{mask}: {mask.flaw}", too_few + misread, evidence, _mend(seen, mask))
+            yield Finding(f"{mask}: {mask.flaw}", too_few + misread, evidence, _mask_fix(seen, mask))
     elif too_few:
         mask = next((each for each in applied if each.shown < (each.among or 0)), applied[0])
         summary = f"{mask} leaves {len(seen.gpus)} of {count(total or 0, 'GPU')}"
-        yield Finding(summary, too_few, [too_few[0].message], _mend(seen, mask))
+        yield Finding(summary, too_few, [too_few[0].message], _mask_fix(seen, mask))
 
 
-def _mend(seen: Situation, mask: DeviceMask) -> str:
+def _mask_fix(seen: Situation, mask: DeviceMask) -> str:
     fix = f"unset {mask.variable}"
     if mask.among:
         fix += f"  # or export {mask.variable}={','.join(map(str, range(mask.among)))}"

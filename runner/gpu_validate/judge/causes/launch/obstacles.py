@@ -77,7 +77,7 @@ def pull_failed(seen: Situation) -> Iterator[Finding]:
 build_failed = _obstacle(
     "build-failed",
     "The image did not build.",
-    "Mend the step that the build's output names.",
+    "Fix the step that the build's output names.",
     side="image",
 )
 start_refused = _obstacle(

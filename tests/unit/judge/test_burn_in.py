@@ -1,0 +1,35 @@
+"""What the judge makes of a burn-in that the built-in kernels and torch have shared."""
+
+import pytest
+
+from tests.support.transcripts import Story, ids
+
+NATIVE, TORCH = "stress.burn[native,cuda:0]", "stress.products[torch,cuda:0]"
+
+
+@pytest.fixture
+def story():
+    story = Story("cuda", ["sm_90"], suites=["stress"]).framework("torch", ["sm_90"], cuda="13.0")
+    gpu = {"index": 0, "pci": story.gpus[0]["pci"], "errors": {}, "clock_reasons": [0]}
+    story.facts["monitor"] = story.facts["monitor_after"] = {"source": "NVML", "gpus": [gpu]}
+    return story.result(NATIVE, status="passed", seconds=300)
+
+
+@pytest.mark.parametrize(("share", "causes"), [(0, []), (1, []), (10, ["power-brake"])])
+def test_a_power_brake_under_the_frameworks_load_alone_counts(story, share, causes):
+    metrics = {"power_brake": {"value": share, "unit": "%"}}
+    report = story.result(TORCH, status="passed", seconds=300, metrics=metrics).judged()
+    assert ids(report.causes) == causes
+
+
+@pytest.mark.parametrize(
+    ("data", "side", "summary"),
+    [
+        ({"after": 41.0}, "machine", "cuda:0 gives wrong results under load"),
+        ({}, "image", "torch gives wrong results on cuda:0"),
+    ],
+    ids=["right at first", "wrong from the start"],
+)
+def test_a_product_that_changes_under_load_is_the_gpus_fault(story, data, side, summary):
+    (cause,) = story.fails(TORCH, "other bits", kind="mismatch", data=data).judged().causes
+    assert (cause.id, cause.side, cause.summary) == ("wrong-result", side, summary)
