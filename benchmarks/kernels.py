@@ -1,4 +1,4 @@
-"""The is-finite scan on a real GPU, beside a device-to-device copy and torch's two ways to ask the same.
+"""The is-finite scan on a real GPU, beside a copy and torch's ways to ask the same; and the burn-in's loads.
 
     python benchmarks/kernels.py [--accelerator cuda] [--gibibytes 4] [--json FILE]
 
@@ -11,21 +11,26 @@ import itertools
 import json
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from gpu_validate_suites.backends import native
+from gpu_validate_suites.backends import module_of, native
 from gpu_validate_suites.backends.arrays import FLOATS, DType
-from gpu_validate_suites.backends.native import floats, patterns
+from gpu_validate_suites.backends.native import floats, patterns, tensor
 from gpu_validate_suites.backends.native.context import Context
+from gpu_validate_suites.backends.native.product import Product, side_for
+from gpu_validate_suites.checks import stress
+from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.contract.outcomes import Failed
 
 WARM_UP, RUNS = 3, 20
 
 # How many times the rival's bytes a second the scan should reach. A copy moves its bytes twice.
 AIMS = {"copy": 0.9, "isfinite": 3.0, "aminmax": 1.0}
+BURN_AIM, LOAD_SECONDS = 0.9, 2.0
 
 
 def native_seconds(context: Context, dtype: DType, size: int) -> dict[str, float]:
@@ -84,6 +89,32 @@ def measure(context: Context, torch: Any, dtype: DType, size: int) -> dict[str, 
     return {"GB/s": rates, "scan_over": {name: rates["scan"] / rates[name] for name in AIMS if name in rates}}
 
 
+def burn_in_rates(context: Context, torch: Any) -> dict[str, float]:
+    """TFLOP/s of each load with its comparisons, and of torch's bare bfloat16 product."""
+    loads = {"float32": Product(context).run}
+    if tensor.is_supported(context.facts["arch"]):
+        loads["tensor"] = tensor.TensorProduct(context).run
+    if torch:
+        side = side_for(context, 32)
+        loads["products"] = module_of("torch").load("gpu", lambda facts: None).accelerators[0].products(side)
+        left, right, out = torch.randn(3, side, side, dtype=torch.bfloat16, device="cuda")
+
+        def bare(rounds: int, meanwhile: object) -> float:
+            started = time.perf_counter()
+            for _ in range(rounds):
+                torch.matmul(left, right, out=out)
+            torch.cuda.synchronize()
+            return rounds * 2 * side**3 / (time.perf_counter() - started)
+
+        loads["bare"] = bare
+    rates = {}
+    for name, load in loads.items():
+        meter = Meter(LOAD_SECONDS, {}, None, lambda share: None)
+        stress.sustain(context, meter, {"rate": load})
+        rates[name] = meter.metrics["rate"]["value"]
+    return rates
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -110,10 +141,16 @@ def main() -> None:
             print(
                 f"    {ratio:5.2f} times {name}: {'meets' if ratio >= AIMS[name] else 'MISSES'} {AIMS[name]}"
             )
+    burn = burn_in_rates(context, torch)
+    print("burn-in TFLOP/s:", *(f"{name} {rate:.4g}" for name, rate in burn.items()), sep="  ")
+    if torch:
+        ratio = burn["products"] / burn["bare"]
+        verdict = "meets" if ratio >= BURN_AIM else "MISSES"
+        print(f"    {ratio:5.2f} times the bare product: {verdict} {BURN_AIM}")
     backend.close()
     if options.json:
         options.json.write_text(
-            json.dumps({"device": context.facts, "bytes": size, "results": results}, indent=2)
+            json.dumps({"device": context.facts, "bytes": size, "results": results, "burn": burn}, indent=2)
         )
 
 

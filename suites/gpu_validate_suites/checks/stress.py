@@ -43,17 +43,17 @@ def burn(device: Gpu, meter: Meter) -> None:
         patterns.write(context, memory, pattern)
         patterns.expect(context, memory, pattern, f"the memory of {device}", pattern=str(pattern))
 
-    _sustain(context, meter, loads, check_memory)
+    sustain(context, meter, loads, check_memory)
 
 
 @check("products", per="gpu", together=True, sustained=True)
 def products(device: Products, meter: Meter) -> None:
     """The framework's bfloat16 products, as a training job loads the GPU, compared bit for bit."""
     context = context_behind(device.name)
-    _sustain(context, meter, {"rate": device.products(side_for(context, bytes_for_each_element=32))})
+    sustain(context, meter, {"rate": device.products(side_for(context, bytes_for_each_element=32))})
 
 
-def _sustain(
+def sustain(
     context: Context, meter: Meter, loads: Mapping[str, Load], between: Callable[[], None] = lambda: None
 ) -> None:
     """Run a batch of each load in turn, for the whole duration. A load's key names its metric."""

@@ -19,8 +19,9 @@ class Copy:
             shutil.copytree(ROOT / package, folder / "source" / package.partition("/")[2])
 
     def add(self, file, text, *, to, after, line):
-        """Write `file`, and register it with one `line` in the table that `after` opens."""
-        (self.folder / "source" / file).write_text(text)
+        """Add `text` to `file`, and register it with one `line` in the table that `after` opens."""
+        with (self.folder / "source" / file).open("a") as opened:
+            opened.write(text)
         table = self.folder / "source" / to
         assert table.read_text().count(after) == 1
         table.write_text(table.read_text().replace(after, f"{after}\n{line}"))
@@ -65,8 +66,6 @@ def test_a_suite_joins_its_level_and_can_fail_a_run(source, runs):
 
 
 CAUSE = """
-from gpu_validate.judge.causes.rule import Finding, cause, headline
-
 
 @cause("licence-server-down", "machine", remedy="Start the licence server.", signs=[r"FlexNet error -15"])
 def licence_server_down(seen):
@@ -79,14 +78,12 @@ def licence_server_down(seen):
 @pytest.mark.tier("toolchains")
 def test_a_cause_explains_a_run_and_a_log(source):
     source.add(
-        "gpu_validate/judge/causes/environment/licences.py",
+        "gpu_validate/judge/causes/environment/execution.py",
         CAUSE,
         to="gpu_validate/judge/causes/catalog.py",
         after="        execution.import_hang,",
-        line="        licences.licence_server_down,",
+        line="        execution.licence_server_down,",
     )
-    catalog = source.folder / "source/gpu_validate/judge/causes/catalog.py"
-    catalog.write_text(catalog.read_text().replace("    libraries,", "libraries, licences,"))
     run = add_suite(source, "shared")()
     assert (run.code, run.causes, run.cause["fix"]) == (
         1,

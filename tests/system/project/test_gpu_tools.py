@@ -17,7 +17,9 @@ def test_the_benchmark_compares_the_scan_with_a_copy(tmp_path, accelerator):
     )  # as with a CPU build, but quicker
     env = os.environ | sim.Machine(accelerator).env() | {"PYTHONPATH": str(tmp_path)}
     subprocess.run([*command, "--gibibytes", "0.001", "--json", tmp_path / "out.json"], env=env, check=True)
-    results = json.loads((tmp_path / "out.json").read_text())["results"]
+    written = json.loads((tmp_path / "out.json").read_text())
+    assert [name for name, rate in written["burn"].items() if rate > 0] == ["float32", "tensor"]
+    results = written["results"]
     assert list(results) == ["float16", "bfloat16", "float32", "float64"]
     rates = results["float32"]["GB/s"]
     assert rates["copy"] == pytest.approx(sim.Gpu.memory_rate, rel=1e-3)

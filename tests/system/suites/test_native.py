@@ -58,6 +58,7 @@ FAULTS = {
     "failed allocation": (Gpu(allocation_limit=8 * MIB), "memory"),
     "slow memory": (Gpu(memory_rate=2), "bandwidth"),
     "wrong in the end": (Gpu(wrong_kernel="multiply", wrong_after=3), "stress"),
+    "wrong tensor core": (Gpu(wrong_kernel="tensor_multiply"), "stress"),
 }
 
 

@@ -107,7 +107,7 @@ def test_libdevice_and_its_fix(tensorflow_env):
 
 def test_every_operation_of_the_checks_has_a_gpu_kernel():
     """Soft placement is off, so one without would fail on a healthy GPU."""
-    command = [TENSORFLOW_ENV / "bin/python", ROOT / "tests/images/tensorflow_kernels.py"]
+    command = [TENSORFLOW_ENV / "bin/python", ROOT / "tests/system/wheels/tensorflow_kernels.py"]
     env = os.environ | {"PYTHONPATH": str(ROOT / "suites")}
     assert subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout == ""
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpu_validate_suites.backends.native.tensor import Inconclusive
 from tests.support.transcripts import Story, ids
 
 NATIVE, TORCH = "stress.burn[native,cuda:0]", "stress.products[torch,cuda:0]"
@@ -33,3 +34,11 @@ def test_a_power_brake_under_the_frameworks_load_alone_counts(story, share, caus
 def test_a_product_that_changes_under_load_is_the_gpus_fault(story, data, side, summary):
     (cause,) = story.fails(TORCH, "other bits", kind="mismatch", data=data).judged().causes
     assert (cause.id, cause.side, cause.summary) == ("wrong-result", side, summary)
+
+
+def test_tensor_cores_that_all_agree_on_a_wrong_product_blame_no_gpu(story):
+    report = story.fails(NATIVE, "all agree", kind=Inconclusive.kind, data={"fix": "Try another."}).judged()
+    assert (report.verdict, [(each.side, each.fix) for each in report.causes]) == (
+        "incomplete",
+        [("launch", "Try another.")],
+    )

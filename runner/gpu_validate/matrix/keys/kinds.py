@@ -3,12 +3,16 @@
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, Literal, TypeVar
 
 from gpu_validate.matrix.keys import expectations, units, values
+from gpu_validate.matrix.keys.values import Word
 from gpu_validate.matrix.syntax.tree import Blank, Null, Text, Unresolved
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
+
+T = TypeVar("T", covariant=True)
 
 Schema = dict[str, Any]
 SCALAR: Schema = {"type": ["string", "number", "boolean"]}
@@ -23,11 +27,12 @@ class Mistakes(ValueError):
         self.found = found
 
 
-class Kind(NamedTuple):
-    """`read` takes a value and the folder that paths start from, and raises ValueError."""
+@dataclass(frozen=True)
+class Kind(Generic[T]):
+    """A kind of value. `read` takes a value and the folder of its paths, and raises ValueError."""
 
     label: str
-    read: Callable[[Any, Path], Any]
+    read: Callable[[Any, Path], T]
     schema: Schema
 
 
@@ -44,11 +49,11 @@ def _text_of(value: object, *, may_be_empty: bool = False) -> str:
     return text
 
 
-def scalar(label: str, parse: Callable[[str], Any], schema: Schema = SCALAR) -> Kind:
+def scalar(label: str, parse: Callable[[str], T], schema: Schema = SCALAR) -> Kind[T]:
     return Kind(label, lambda value, _: parse(_text_of(value)), schema)
 
 
-def choice(*choices: str, aliases: Mapping[str, str] | None = None) -> Kind:
+def choice(*choices: Word, aliases: Mapping[str, Word] | None = None) -> Kind[Word]:
     label = ", ".join(f"`{word}`" for word in choices)
     schema = {"anyOf": [{"enum": [*choices, *(aliases or ())]}, EXPRESSION]}
     return scalar(label, values.one_of(choices, aliases or {}), schema)
@@ -65,10 +70,12 @@ def _words(text: str) -> list[str]:
         raise ValueError("has a quote that is not closed; write a list, with one word in each item") from None
 
 
-def listed(item: Kind, split: Callable[[str], list[str]] = lambda text: [text], label: str = "") -> Kind:
+def listed(
+    item: Kind[T], split: Callable[[str], list[str]] = lambda text: [text], label: str = ""
+) -> Kind[tuple[T, ...]]:
     """A list, or one value that stands for it."""
 
-    def read(value: Any, folder: Path) -> tuple[Any, ...]:
+    def read(value: Any, folder: Path) -> tuple[T, ...]:
         if isinstance(value, dict):
             raise ValueError("takes a list, not a mapping; write it like [a, b]")
         if isinstance(value, Blank):
@@ -92,10 +99,10 @@ def listed(item: Kind, split: Callable[[str], list[str]] = lambda text: [text], 
     return Kind(label or f"list: {item.label}", read, schema)
 
 
-def names(item: Kind) -> Kind:
+def names(item: Kind[T]) -> Kind[tuple[T, ...]]:
     """A list in which a repeat means nothing, and that may be written with commas."""
     kind = listed(item, _commas)
-    return kind._replace(read=lambda value, folder: tuple(dict.fromkeys(kind.read(value, folder))))
+    return replace(kind, read=lambda value, folder: tuple(dict.fromkeys(kind.read(value, folder))))
 
 
 def _read_variables(value: Any, _: Path) -> dict[str, str]:
@@ -114,16 +121,16 @@ def _read_variables(value: Any, _: Path) -> dict[str, str]:
     return {str(name): str(text) for name, text in value.items()}
 
 
-def _read_frameworks(value: Any, folder: Path) -> Any:
+def _read_frameworks(value: Any, folder: Path) -> tuple[str, ...]:
     words = value if isinstance(value, list | tuple) else [value]
     return () if [str(word).lower() for word in words] == ["none"] else _FRAMEWORK_NAMES.read(value, folder)
 
 
-def _read_gpus(value: Any, folder: Path) -> Any:
+def _read_gpus(value: Any, folder: Path) -> Literal["all", "none"] | int | tuple[str, ...]:
     if not isinstance(value, list | tuple):
         return values.parse_gpus(_text_of(value))
     if list(value) in (["all"], ["none"]):
-        return str(value[0])
+        return "all" if value[0] == "all" else "none"
     return names(scalar("", values.parse_gpu_id)).read(value, folder) or "none"
 
 
@@ -163,4 +170,4 @@ VERSIONS = scalar("version or range", expectations.Versions.parse)
 WANTED_COUNT = scalar("count or range", expectations.wanted_count)
 WANTED_SIZE = scalar("size or range", expectations.wanted_size)
 LABELS = listed(TEXT, lambda text: text.split(","))
-FRAMEWORK_LIST = _FRAMEWORK_NAMES._replace(read=_read_frameworks)
+FRAMEWORK_LIST = replace(_FRAMEWORK_NAMES, read=_read_frameworks)

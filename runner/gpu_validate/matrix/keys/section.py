@@ -1,7 +1,7 @@
 """How a key is declared: once, with its kind, its default and its help."""
 
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 from pydantic_core import PydanticUseDefault
@@ -10,17 +10,24 @@ from gpu_validate.matrix.keys.kinds import PATH, Kind
 from gpu_validate.matrix.place import Place
 from gpu_validate.matrix.syntax.tree import Unresolved
 
+T = TypeVar("T")
+
 
 class Key(NamedTuple):
     """A key's declaration. `default` is as it would be written, and `...` if the key is required."""
 
-    kind: "Kind | type[Section]"
+    kind: "Kind[object] | type[Section]"
     default: Any
     help: str
     place: Place | None = None  # where a target that has this key runs
 
 
-def key(kind: "Kind | type[Section]", default: Any, help: str, place: Place | None = None) -> Any:
+@overload
+def key(kind: Kind[T] | type[T], default: None, help: str, place: Place | None = None) -> T | None: ...
+@overload
+def key(kind: Kind[T] | type[T], default: object, help: str, place: Place | None = None) -> T: ...
+def key(kind: Any, default: object, help: str, place: Place | None = None) -> object:
+    """Declare a field. mypy holds its annotation to the type that its kind reads."""
     value: Any = default
     # A path is read when the file's folder is known.
     if default is not ... and default is not None and kind is not PATH:

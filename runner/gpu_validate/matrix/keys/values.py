@@ -5,11 +5,14 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import date
 from pathlib import Path
+from typing import Literal, TypeVar
 
 from gpu_validate.matrix import hostlist
 from gpu_validate.matrix.keys.units import parse_count
 from gpu_validate.matrix.syntax.tree import Unresolved
 from gpu_validate_suites.contract.requirements import Requirement, parse_requirement
+
+Word = TypeVar("Word", bound=str)
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "n", "off", "0"), False
@@ -34,12 +37,13 @@ def suggest(word: str, choices: Collection[str]) -> str:
     return "write one of " + ", ".join(list(choices)[:25]) + (", ..." if len(choices) > 25 else "")
 
 
-def one_of(choices: tuple[str, ...], aliases: Mapping[str, str]) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        word = aliases.get(text.lower(), text.lower())
-        if word not in choices:
+def one_of(choices: tuple[Word, ...], aliases: Mapping[str, Word]) -> Callable[[str], Word]:
+    words: dict[str, Word] = {**{word: word for word in choices}, **aliases}
+
+    def parse(text: str) -> Word:
+        if text.lower() not in words:
             raise ValueError(f"{text!r} is not known; {suggest(text, choices)}")
-        return word
+        return words[text.lower()]
 
     return parse
 
@@ -104,10 +108,10 @@ def parse_nodes(text: str) -> int | str:
     return ",".join(text.replace(", ", ",").split())
 
 
-def parse_gpus(text: str) -> str | int | tuple[str, ...]:
+def parse_gpus(text: str) -> Literal["all", "none"] | int | tuple[str, ...]:
     """Docker's `--gpus`."""
     if text.lower() in ("all", "none"):
-        return text.lower()
+        return "all" if text.lower() == "all" else "none"
     if text == "0":
         raise ValueError("0 is ambiguous; write none for no GPU, or [0] for the first")
     if re.fullmatch(r"[-+0-9.]+", text):

@@ -13,7 +13,7 @@ from gpu_validate_suites.backends.arrays import FLOAT16, FLOAT32, Array
 from gpu_validate_suites.backends.native.buffers import POISON, HostBuffer
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.kernels import BLOCK
-from gpu_validate_suites.contract.outcomes import Mismatch
+from gpu_validate_suites.contract.outcomes import Failed, Mismatch
 
 KERNEL = "tensor_multiply"
 SIDE, DEPTH = 4 * 16, 16 * 16  # of one product, in elements, as in tensor.cu
@@ -24,6 +24,15 @@ WIDEST_WARP = struct.Struct("<64Q")  # its totals; two narrow warps take as much
 SCALES = {"ordinary": range(13, 17), "tiny": range(4), "huge": range(27, 31), "mixed": range(31)}
 
 _AMD_WITH_MATRIX_UNITS = re.compile(r"gfx(908|90a|94\d|950|11\d\d|120\d)")
+_TRY_ANOTHER = (
+    "Try another GPU of this model. If it passes, replace this one; if not, report a bug in gpu-validate."
+)
+
+
+class Inconclusive(Failed):
+    """Every multiprocessor is wrong alike, which may be the kernel's fault and not the GPU's."""
+
+    kind = "nothing"
 
 
 def is_supported(arch: str) -> bool:
@@ -78,7 +87,8 @@ class TensorProduct:
         for total in set(WIDEST_WARP.unpack(totals)):
             (got,) = Array.of_bits(FLOAT32, [total // RESULTS_OF_A_THREAD & 0xFFFFFFFF]).values()
             if not abs(got - wanted) <= DEPTH * FLOAT32.epsilon * abs(wanted):
-                raise Mismatch(f"{self._what}: got {got:.9g}, wanted {wanted:.9g}", operation="tensor")
+                message = f"{self._what} all agree on {got:.9g}, where {wanted:.9g} is right"
+                raise Inconclusive(message, fix=_TRY_ANOTHER)
 
 
 def _random_halves(count: int, exponents: range) -> bytes:

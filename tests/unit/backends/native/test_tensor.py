@@ -34,7 +34,7 @@ def test_the_lowest_bit_of_one_operand_changes_the_totals(product, element):
 def test_a_fault_that_all_multiprocessors_share_is_caught(product, monkeypatch):
     multiply = product._multiply
     monkeypatch.setattr(product, "_multiply", lambda data, *rest: multiply(bytes(512) + data[512:], *rest))
-    with pytest.raises(Mismatch, match=r"the tensor cores of \S+: got \S+, wanted"):
+    with pytest.raises(tensor.Inconclusive, match=r"the tensor cores of \S+ all agree on \S+, where"):
         product._check_a_known_product()
 
 
