@@ -75,7 +75,11 @@ class Failure:
     @cached_property
     def gpus(self) -> list[str]:
         """The GPUs that took part, each once."""
-        named = devices_among([*self.labels, self.device or "", str(self.data.get("device"))])
+        labels = [
+            *self.labels,
+            *self.data.get("labels", ()),
+        ]  # a regression has those of the check that it is of
+        named = devices_among([*labels, self.device or "", str(self.data.get("device"))])
         return [device for device in dict.fromkeys(named) if device != "cpu"]
 
     @property

@@ -11,13 +11,14 @@ from gpu_validate_suites.backends.capabilities import Load, Products
 from gpu_validate_suites.backends.native import patterns, sensors, tensor
 from gpu_validate_suites.backends.native.backend import Gpu
 from gpu_validate_suites.backends.native.context import Context
+from gpu_validate_suites.backends.native.hiprtc import CompileError
 from gpu_validate_suites.backends.native.patterns import Pattern
 from gpu_validate_suites.backends.native.product import Product, side_for
 from gpu_validate_suites.backends.native.startup import context_behind
 from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.checks.kit.registry import check
 from gpu_validate_suites.contract.facts.monitor import POWER_BRAKE, THERMAL_SLOWDOWN
-from gpu_validate_suites.contract.outcomes import Mismatch
+from gpu_validate_suites.contract.outcomes import Mismatch, Skip
 
 MEMORY_SIZE = 8 << 30
 BATCH_SECONDS = 0.2  # of work queued at once, so that the GPU hardly ever waits for the host
@@ -32,10 +33,10 @@ def burn(device: Gpu, meter: Meter) -> None:
     """Products on the ordinary units and the tensor cores, and memory patterns, compared bit for bit."""
     context = device.context
     loads: dict[str, Load] = {"rate": Product(context).run}
-    if tensor.is_supported(context.facts["arch"]):
+    try:
         loads["tensor_rate"] = tensor.TensorProduct(context).run
-    else:
-        meter.remark = f"no tensor cores were loaded: there is no built-in kernel for {context.facts['arch']}"
+    except (Skip, CompileError) as reason:
+        meter.remark = f"no tensor cores were loaded: {reason}"
     memory = context.allocate(patterns.room(context, MEMORY_SIZE, 1 / 4), fill=None)
 
     def check_memory() -> None:
@@ -50,6 +51,7 @@ def burn(device: Gpu, meter: Meter) -> None:
 def products(device: Products, meter: Meter) -> None:
     """The framework's bfloat16 products, as a training job loads the GPU, compared bit for bit."""
     context = context_behind(device.name)
+    context.note_jobs(meter.busy_gpus)
     sustain(context, meter, {"rate": device.products(side_for(context, bytes_for_each_element=32))})
 
 

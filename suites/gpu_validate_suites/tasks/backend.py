@@ -58,7 +58,9 @@ def run(worker: Worker) -> None:
     cases = list(registry.cases(checks, name, devices or _devices_hoped_for(worker)))
     worker.plan(map(_planned, cases))
     if name != "native" and any(check.sustained for check in checks):
-        sys.path.append(nvml_binding)  # for the sensors; only now, or the framework would pick it up too
+        # The sensors need our binding. The framework keeps the target's, which it has imported by now.
+        sys.path.insert(0, nvml_binding)
+        sys.modules.pop("pynvml", None)
     if backend and devices:
         done = set(worker.job["skip"])
         _run_cases(worker, backend, [case for case in cases if str(case.id) not in done])
@@ -112,7 +114,7 @@ def _make_way(worker: Worker, backend: Backend, cases: Sequence[Case]) -> set[st
     for gpu in cast("NativeBackend", backend).accelerators:
         facts = gpu.context.facts
         address = pci.parent(facts["pci"]) if "pci" in facts else None
-        gpu.context.has_listed_job = address in neighbours["listed"]
+        gpu.context.note_jobs(neighbours["listed"])
         # An integrated GPU has a small reserve of its own, and computes in the host's memory.
         if address in neighbours["full"] and not facts.get("integrated"):
             full.add(gpu.name)
@@ -164,4 +166,5 @@ def _run_case(worker: Worker, backend: Backend, case: Case) -> Result:
         baseline = request["baseline_rates"].get(check["id"])
         progress = functools.partial(worker.progress, check)
         meter = arguments["meter"] = Meter(duration, request["floors"], baseline, progress)
+        meter.busy_gpus = worker.job["neighbours"]["listed"]
     return worker.step(check, functools.partial(function, *subjects, **arguments), meter, duration)

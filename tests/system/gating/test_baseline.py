@@ -100,3 +100,19 @@ def test_gpus_against_their_baseline(tmp_path, gpus, causes):
     result = run(tmp_path, *GPUS, "--baseline", "old/report.json", env=sim.Machine("cuda", gpus).env())
     assert result.causes == causes, result
     assert diff(tmp_path, "old/report.json").code == result.code == len(causes)
+
+
+@pytest.mark.tier("toolchains")
+@pytest.mark.parametrize(
+    "gpus",
+    [
+        [sim.Gpu(link_width=8), sim.Gpu(host_rate=40)],
+        [sim.Gpu(), sim.Gpu(link_width=8, memory_rate=2000)],
+    ],
+    ids=["another GPU's link", "its own link, and slow memory"],
+)
+def test_a_lost_rate_names_its_gpu_and_is_not_laid_to_a_link_that_it_does_not_use(tmp_path, gpus):
+    assert run(tmp_path, *GPUS, "--out", "old", env=sim.Machine("cuda", gpus=2).env()).code == 0
+    result = run(tmp_path, *GPUS, "--baseline", "old/report.json", env=sim.Machine("cuda", gpus).env())
+    assert (result.causes, result.warnings) == (["too-slow"], ["pcie-degraded"]), result
+    assert result.cause["summary"].startswith("too slow on cuda:1 ("), result

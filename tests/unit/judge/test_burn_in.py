@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpu_validate.judge.gating import stored
 from gpu_validate_suites.backends.native.tensor import Inconclusive
 from tests.support.transcripts import Story, ids
 
@@ -42,3 +43,13 @@ def test_tensor_cores_that_all_agree_on_a_wrong_product_blame_no_gpu(story):
         "incomplete",
         [("launch", "Try another.")],
     )
+
+
+@pytest.mark.parametrize(
+    ("status", "seconds", "unshown"),
+    [("passed", 300, []), ("passed", 100, ["its burn-in took 400 s, not 600"]), ("waived", 2, [])],
+)
+def test_a_stored_burn_in_is_as_long_as_its_two_halves(story, status, seconds, unshown):
+    report = story.result(TORCH, status="passed", seconds=seconds).judged()
+    next(check for check in report.checks if check.id == TORCH).status = status
+    assert list(stored._other_checks(story.target, report)) == unshown

@@ -10,6 +10,7 @@ from gpu_validate.report import words
 from gpu_validate.report.model import Check, Gpu, TargetReport
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.ids import CheckId
+from gpu_validate_suites.contract.kinds import Kind
 from gpu_validate_suites.contract.messages import Result
 
 EMPTY = "has no passed check"
@@ -93,7 +94,9 @@ def inspect(old: TargetReport, new: TargetReport) -> Iterator[Result]:
     """The regressions as checks. Checks that fail now are left out: they have their own causes."""
     found = [each for each in regressions(old, new) if each.kind != "red"]
     for each in found:
-        yield failed(each.id, "too-slow" if each.kind == "rate" else "regression", each.message)
+        lost = CheckId.stored(each.subject)
+        kind: Kind = "too-slow" if each.kind == "rate" else "regression"
+        yield failed(each.id, kind, each.message, check=lost.name, labels=lost.labels)
     if not found and all(check.status in ("passed", "skipped") for check in new.checks) and not weakness(old):
         others = ", but the GPUs differ" if changed_gpus(old, new) else ""
         yield passed(CheckId("baseline.compared"), f"no check of {old.name} was lost{others}")

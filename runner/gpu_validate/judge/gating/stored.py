@@ -175,7 +175,8 @@ def _other_checks(target: Target, report: TargetReport) -> Iterator[str]:
         excused = any(check.status == "waived" for check in checks)
         if floor and not excused and not (rates and all(rate >= floor for rate in rates)):
             yield f"no {name} rate of {floor:g} GB/s was shown"
-    stress = [check for check in passed if check.suite == "stress"]
+    waived = {check.device for check in report.checks if (check.suite, check.status) == ("stress", "waived")}
+    stress = [check for check in passed if check.suite == "stress" and check.device not in waived]
     burns = [sum(each.seconds for each in stress if each.device == check.device) for check in stress]
     if "stress" in target.selected_suites and burns and max(burns) < target.duration * _FULL_BURN:
         yield f"its burn-in took {max(burns):.0f} s, not {target.duration:g}"

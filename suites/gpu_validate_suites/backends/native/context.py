@@ -6,13 +6,14 @@ import ctypes
 import threading
 import weakref
 from contextlib import ExitStack
-from typing import Any, Callable
+from typing import Any, Callable, Container
 
 from gpu_validate_suites.backends.native.buffers import POISON, Buffer, HostBuffer, common_size
 from gpu_validate_suites.backends.native.drivers import Driver
 from gpu_validate_suites.backends.native.kernels import BLOCK, COMMON, module_of
 from gpu_validate_suites.contract.facts.backends import NativeDevice
 from gpu_validate_suites.contract.outcomes import DriverError
+from gpu_validate_suites.probes.machine import pci
 
 EVENT_RESOLUTION = 0.0005  # milliseconds
 
@@ -58,6 +59,10 @@ class Context:
                 self._stream = self.get("create_stream", self.driver.constants["non_blocking"])
                 self._resources.callback(self.call, "destroy_stream", self._stream)
             return self._stream
+
+    def note_jobs(self, busy_gpus: Container[str]) -> None:
+        """Take note if this GPU is among those, by PCI address, that have another job on them."""
+        self.has_listed_job = "pci" in self.facts and pci.parent(self.facts["pci"]) in busy_gpus
 
     def call(self, operation: str, *arguments: object) -> None:
         self._as_current(self.driver.call, operation, *arguments)

@@ -13,7 +13,7 @@ from gpu_validate_suites.backends.arrays import FLOAT16, FLOAT32, Array
 from gpu_validate_suites.backends.native.buffers import POISON, HostBuffer
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.kernels import BLOCK
-from gpu_validate_suites.contract.outcomes import Failed, Mismatch
+from gpu_validate_suites.contract.outcomes import Failed, Mismatch, Skip
 
 KERNEL = "tensor_multiply"
 SIDE, DEPTH = 4 * 16, 16 * 16  # of one product, in elements, as in tensor.cu
@@ -41,6 +41,8 @@ def is_supported(arch: str) -> bool:
 
 class TensorProduct:
     def __init__(self, context: Context) -> None:
+        if not is_supported(context.facts["arch"]):
+            raise Skip(f"there is no built-in kernel for {context.facts['arch']}")
         self._context = context
         self._what = f"the tensor cores of {context.name}"
         self._threads = context.resident_threads(KERNEL)

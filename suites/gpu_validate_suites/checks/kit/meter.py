@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Callable, Mapping
+from typing import Callable, Mapping, Sequence
 
 from gpu_validate_suites.contract.messages import Metric
 
@@ -21,6 +21,7 @@ class Meter:
         self.floors = floors  # from `expect`, in GB/s: memory, host, peer, collective
         self.baseline = baseline  # a `rate` under this would be a regression, so it is worth taking again
         self.progress = progress  # call with the share done, 0 to 1
+        self.busy_gpus: Sequence[str] = ()  # by PCI address: the monitor saw another job on them
         self.remark = ""  # the message of the check, if it passes
         self.metrics: dict[str, Metric] = {}
         self.series: dict[str, list[tuple[float, float]]] = {}

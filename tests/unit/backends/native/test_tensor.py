@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpu_validate_suites.backends.native import tensor
+from gpu_validate_suites.backends.native import hiprtc, tensor
 from gpu_validate_suites.checks.stress import burn
 from gpu_validate_suites.contract.outcomes import Mismatch
 from tests.support.sim import Gpu
@@ -64,3 +64,19 @@ def test_a_gpu_with_no_such_kernel_burns_without_it_and_says_so(boot, accelerato
     burn(*boot(accelerator, Gpu(arch=arch, dropped_kernel=tensor.KERNEL)).devices, readings)
     assert "tensor_rate" not in readings.metrics
     assert readings.remark == f"no tensor cores were loaded: there is no built-in kernel for {arch}"
+
+
+@pytest.mark.tier("toolchains")
+def test_a_compiler_that_refuses_only_this_kernel_does_not_cost_the_burn(boot, monkeypatch):
+    compile = hiprtc.Compiler.compile
+
+    def too_old(self, module, arch):
+        if module == "tensor":
+            raise hiprtc.CompileError("unknown builtin")
+        return compile(self, module, arch)
+
+    monkeypatch.setattr(hiprtc.Compiler, "compile", too_old)
+    readings = meter()
+    burn(*boot("rocm").devices, readings)
+    assert readings.metrics["products"]["value"] >= 1
+    assert readings.remark == "no tensor cores were loaded: hiprtc: unknown builtin"

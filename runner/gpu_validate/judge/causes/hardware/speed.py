@@ -12,6 +12,7 @@ from gpu_validate_suites.contract.facts.monitor import LINK
 from gpu_validate_suites.contract.ids import CheckId
 
 _OVER_THE_LINK = ("bandwidth.host_to_device", "bandwidth.device_to_host")
+_WITHIN_THE_GPU = ("bandwidth.device_memory", "stress.")
 
 
 def _slow_on(seen: Situation, device: str | None) -> list[Failure]:
@@ -76,7 +77,7 @@ def pcie_degraded(seen: Situation) -> Iterator[Finding]:
             slow = [
                 each
                 for each in _slow_on(seen, device)
-                if each.name != "bandwidth.device_memory" and each.suite != "stress"
+                if not each.data.get("check", each.name).startswith(_WITHIN_THE_GPU)
             ]
             summary = (
                 f"the PCIe link of {gpu_named(seen, device).label} runs at {' and '.join(faults)} under load"
