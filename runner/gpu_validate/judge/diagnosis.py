@@ -18,6 +18,7 @@ from gpu_validate.judge.inspections import (
     support,
 )
 from gpu_validate.judge.situation import Failure, Situation
+from gpu_validate.report import words
 from gpu_validate.report.model import BROKEN, Cause
 
 MAX_EVIDENCE = 12
@@ -33,10 +34,8 @@ class Diagnosed:
     @cached_property
     def cause(self) -> Cause:
         evidence = [line for line in dict.fromkeys(self.finding.evidence) if line]
-        if len(evidence) > MAX_EVIDENCE:
-            evidence[MAX_EVIDENCE - 1 :] = [f"and {len(evidence) - MAX_EVIDENCE + 1} more"]
         side, fix = self.finding.side or self.rule.side, self.finding.fix or self.rule.remedy
-        return Cause(self.rule.id, side, self.finding.summary, evidence, fix)
+        return Cause(self.rule.id, side, self.finding.summary, words.some(evidence, MAX_EVIDENCE), fix)
 
 
 def inspect(seen: Situation) -> None:

@@ -75,10 +75,8 @@ class Failure:
     @cached_property
     def gpus(self) -> list[str]:
         """The GPUs that took part, each once."""
-        labels = [
-            *self.labels,
-            *self.data.get("labels", ()),
-        ]  # a regression has those of the check that it is of
+        # A regression carries the labels of the check that was lost.
+        labels = [*self.labels, *self.data.get("labels", ())]
         named = devices_among([*labels, self.device or "", str(self.data.get("device"))])
         return [device for device in dict.fromkeys(named) if device != "cpu"]
 

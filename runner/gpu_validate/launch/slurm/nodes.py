@@ -10,9 +10,8 @@ from gpu_validate.launch.transcript import ObstacleError
 from gpu_validate.matrix import hostlist
 from gpu_validate.matrix.model import Slurm
 
-_OUT_OF_SERVICE = re.compile(
-    r"^(down|drain|fail|inval|future)|\*$"
-)  # a star is for one that does not respond
+# A star is for one that does not respond.
+_OUT_OF_SERVICE = re.compile(r"^(down|drain|fail|inval|future)|\*$")
 _PICKS_NODES = re.compile(r"-[pwxCF]|--(part|nodelist|nodefile|exclude|constraint|reservation|clusters?)")
 
 

@@ -9,15 +9,8 @@ from gpu_validate_suites.probes.machine.pci import PCI_DEVICES
 
 _BY_VENDOR = {"0x1da3": "hpu", "0x1d95": "ipu", "0xcabc": "mlu"}
 _GOOGLE = "0x1ae0"
-_TPUS = (
-    "0x0027",
-    "0x0056",
-    "0x005e",
-    "0x0062",
-    "0x0063",
-    "0x006f",
-    "0x0076",
-)  # Google makes NICs and disks too
+# Google makes NICs and disks too.
+_TPUS = ("0x0027", "0x0056", "0x005e", "0x0062", "0x0063", "0x006f", "0x0076")
 
 
 def listed_only() -> dict[str, int]:

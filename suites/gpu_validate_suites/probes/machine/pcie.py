@@ -28,9 +28,8 @@ def link(pci: str, sysfs: str = "/sys") -> dict[str, int]:
         if now:
             found[key] = now
         if now and all(limits):
-            found[f"{key}_max"] = max(
-                now, min(limits)
-            )  # a virtual machine's slot may claim less than is seen
+            # A virtual machine's slot may claim less than is seen.
+            found[f"{key}_max"] = max(now, min(limits))
     return found
 
 
