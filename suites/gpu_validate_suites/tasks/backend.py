@@ -62,6 +62,8 @@ def run(worker: Worker) -> None:
         sys.path.insert(0, nvml_binding)
         sys.modules.pop("pynvml", None)
     if backend and devices:
+        # A spawned process imports us anew, and must not get a release that is installed in the target.
+        sys.path.insert(0, worker.origin.location)
         done = set(worker.job["skip"])
         _run_cases(worker, backend, [case for case in cases if str(case.id) not in done])
         backend.close()

@@ -46,3 +46,13 @@ def test_a_rank_that_raises_is_quoted_by_its_own_error(tmp_path):
     )
     assert result.cause["summary"] == "collectives.all_reduce[torch]: ValueError: no link", result
     assert result.checks["collectives.all_reduce[torch]"]["detail"].startswith("Traceback")
+
+
+def test_spawned_processes_ignore_another_release_of_gpu_validate_in_the_target(tmp_path):
+    env = Env(tmp_path)
+    env.add_distribution("gpu-validate", "0.1", {"gpu_validate_suites/__init__.py": ""})
+    env.after_import("torch", "torch.multiprocessing.set_start_method('spawn', force=True)")
+    suites = ["--suite=collectives", "--suite=dataloader"]
+    result = run(tmp_path, "--python", env.python, "--accelerator=cpu", "--framework=torch", *suites)
+    assert result.code == 0, result
+    assert {"collectives.all_reduce[torch]", "dataloader.worker_processes[torch]"} <= result.having("passed")
