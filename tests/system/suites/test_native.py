@@ -65,11 +65,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_fails_the_run_and_names_its_device(tmp_path, accelerator, fault):
     bad, suite = FAULTS[fault]
-    options = [
-        "--suite",
-        suite,
-        *{"hang": ["--check-timeout", "3s"], "wrong in the end": ["--duration", "2s"]}.get(fault, []),
-    ]
+    options = ["--suite", suite, "--duration", "2s", *(["--check-timeout", "3s"] if fault == "hang" else [])]
     run = validate(tmp_path, Machine(accelerator, [Gpu(), bad]), *options)
     assert run.code == 1, run
     assert f"{accelerator}:1" in run.cause["summary"], run
