@@ -76,6 +76,8 @@ API(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice ordinal), WITH_DEVI
     return retain(context, device))
 API(cuDevicePrimaryCtxRelease, (CUdevice ordinal), WITH_DEVICE(ordinal);
     return device->retained ? (device->retained--, OK) : INVALID_CONTEXT)
+API(cuDevicePrimaryCtxGetState, (CUdevice ordinal, unsigned* flags, int* active), WITH_DEVICE(ordinal); *flags = 0;
+    return put(device->retained > 0, active))
 API(cuCtxSetCurrent, (CUcontext context), return as_device(context, &current))
 API(cuDeviceCanAccessPeer, (int* answer, CUdevice ordinal, CUdevice peer), return can_reach(answer, ordinal, peer))
 API(cuCtxEnablePeerAccess, (CUcontext context, unsigned), Device* peer; TRY(as_device(context, &peer));

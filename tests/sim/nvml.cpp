@@ -131,3 +131,12 @@ READING(nvmlDeviceGetComputeRunningProcesses, "processes", (unsigned* count, nvm
             const auto fields = split(process, ':');
             *out++ = {unsigned(std::stoul(fields[0])), std::stoull(fields[2]), 0, 0};
         } return 0)
+
+// torch looks these up, by these names, before it says "out of memory".
+#undef nvmlDeviceGetComputeRunningProcesses
+extern "C" API(nvmlDeviceGetComputeRunningProcesses, (nvmlDevice_t, unsigned* count, void*), return put(0, count))
+API(nvmlInit, (), return nvmlInitWithFlags(0))
+API(nvmlSystemGetCudaDriverVersion_v2, (int* version), return put(number("api_version"), version))
+API(nvmlDeviceGetNvLinkRemoteDeviceType, (nvmlDevice_t, unsigned, nvmlIntNvLinkDeviceType_t*),
+    return NVML_ERROR_NOT_SUPPORTED)
+API(nvmlDeviceGetNvLinkRemotePciInfo, (nvmlDevice_t, unsigned, nvmlPciInfo_t*), return NVML_ERROR_NOT_SUPPORTED)

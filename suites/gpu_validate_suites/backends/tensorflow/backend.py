@@ -36,11 +36,11 @@ def load(accelerator: str | None, publish: Publish[FrameworkFacts]) -> TensorFlo
     if device_type == "GPU":
         for device in physical:
             tf.config.experimental.set_memory_growth(device, True)  # or it takes all, from the other workers
-    gpus = [_describe(f"{kind}:{index}", device) for index, device in enumerate(physical)]
     publish({"physical_devices": [device.name for device in tf.config.list_physical_devices()]})
-    publish(
-        {"logical_devices": [device.name for device in tf.config.list_logical_devices()], "devices": gpus}
-    )
+    # This starts the devices. Until then a plug-in's have no details to give.
+    logical = [device.name for device in tf.config.list_logical_devices()]
+    gpus = [_describe(f"{kind}:{index}", device) for index, device in enumerate(physical)]
+    publish({"logical_devices": logical, "devices": gpus})
     return TensorFlowBackend(gpus, device_type)
 
 
