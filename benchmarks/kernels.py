@@ -19,6 +19,7 @@ from typing import Any
 
 from gpu_validate_suites.backends import module_of, native
 from gpu_validate_suites.backends.arrays import FLOATS, DType
+from gpu_validate_suites.backends.capabilities import Load
 from gpu_validate_suites.backends.native import floats, patterns, tensor
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.product import Product, side_for
@@ -89,24 +90,33 @@ def measure(context: Context, torch: Any, dtype: DType, size: int) -> dict[str, 
     return {"GB/s": rates, "scan_over": {name: rates["scan"] / rates[name] for name in AIMS if name in rates}}
 
 
+class BareProduct(Load):
+    """torch's bfloat16 product, with nothing compared."""
+
+    def __init__(self, torch: Any, side: int) -> None:
+        self.torch, self.side = torch, side
+        self.left, self.right, self.out = torch.randn(3, side, side, dtype=torch.bfloat16, device="cuda")
+
+    def run(self, rounds: int, meanwhile: Callable[[], object]) -> float:
+        started = time.perf_counter()
+        for _ in range(rounds):
+            self.torch.matmul(self.left, self.right, out=self.out)
+        self.torch.cuda.synchronize()
+        return rounds * 2 * self.side**3 / (time.perf_counter() - started)
+
+    def fingerprint(self) -> int:
+        return int(self.out.view(self.torch.int64).sum())
+
+
 def burn_in_rates(context: Context, torch: Any) -> dict[str, float]:
     """TFLOP/s of each load with its comparisons, and of torch's bare bfloat16 product."""
-    loads = {"float32": Product(context).run}
+    loads: dict[str, Load] = {"float32": Product(context)}
     if tensor.is_supported(context.facts["arch"]):
-        loads["tensor"] = tensor.TensorProduct(context).run
+        loads["tensor"] = tensor.TensorProduct(context)
     if torch:
         side = side_for(context, 32)
         loads["products"] = module_of("torch").load("gpu", lambda facts: None).accelerators[0].products(side)
-        left, right, out = torch.randn(3, side, side, dtype=torch.bfloat16, device="cuda")
-
-        def bare(rounds: int, meanwhile: object) -> float:
-            started = time.perf_counter()
-            for _ in range(rounds):
-                torch.matmul(left, right, out=out)
-            torch.cuda.synchronize()
-            return rounds * 2 * side**3 / (time.perf_counter() - started)
-
-        loads["bare"] = bare
+        loads["bare"] = BareProduct(torch, side)
     rates = {}
     for name, load in loads.items():
         meter = Meter(LOAD_SECONDS, {}, None, lambda share: None)

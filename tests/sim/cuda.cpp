@@ -9,14 +9,16 @@ using namespace sim;
 
 #define API(...) ENTRY_POINT(CUresult, __VA_ARGS__)
 
-// Under MIG a process sees one instance and nothing else, and a GPU with no instance is of no use.
+// Under MIG a process sees instances and nothing else: one, or from driver 570 on, all of them.
 static std::vector<Card> visible() {
-    std::vector<Card> whole;
-    for (const Card& card : masked(cards_without("hidden_from_driver"), getenv("CUDA_VISIBLE_DEVICES"))) {
-        if (card.number("mig_instances")) return {card};
+    std::vector<Card> whole, instances;
+    const char* mask = getenv("CUDA_VISIBLE_DEVICES");
+    for (const Card& card : masked(cards_without("hidden_from_driver"), mask)) {
         if (!card.has("mig_instances")) whole.push_back(card);
+        for (int i = 0; i < card.number("mig_instances"); i++) instances.push_back({card.slot, i});
     }
-    return whole;
+    if (!instances.empty() && (number("driver") < 570 || (mask && strstr(mask, "MIG-")))) instances.resize(1);
+    return instances.empty() ? whole : instances;
 }
 
 static int attribute(int* value, CUdevice_attribute which, const Device& device) {
@@ -38,7 +40,7 @@ static int attribute(int* value, CUdevice_attribute which, const Device& device)
 
 static int uuid(CUuuid* out, const Device& device) {
     std::string digits;
-    for (const auto& group : split(device.has("mig_instances") ? device.mig_uuid(0) : device.text("uuid"), '-'))
+    for (const auto& group : split(device.has("mig_instances") ? device.mig_uuid(device.instance) : device.text("uuid"), '-'))
         digits += group;
     for (int i = 0; i < 16; i++) out->bytes[i] = std::stoi(digits.substr(3 + 2 * i, 2), nullptr, 16);
     return OK;

@@ -28,6 +28,7 @@ struct Module : Object {
 };
 
 bool initialized;
+int poison;  // a kernel's exception, which every later call of the process returns, on any device
 std::map<void*, std::unique_ptr<Object>> objects;
 
 template <class T>
@@ -60,6 +61,8 @@ int enqueue(void* handle, double seconds, std::function<int()> work) {
 
 double seconds_for(double bytes, const char* rate) { return bytes / current->number(rate) / 1e9; }
 
+bool is_slow_path(const Device& peer) { return current->has("slow_peer") && current->number("slow_peer") == peer.slot; }
+
 void flip_a_bit(char* data, size_t size) { data[size / 2 / 8 * 8] ^= 0x10; }
 
 int run(const Kernel& kernel, unsigned blocks, std::vector<uint64_t> arguments) {
@@ -70,7 +73,7 @@ int run(const Kernel& kernel, unsigned blocks, std::vector<uint64_t> arguments) 
         arguments[i] = uint64_t(last_pointer);
     }
     while (current->number("hang")) pause();
-    TRY(current->number("kernel_error"));
+    if (current->launches++ >= current->number("kernel_error_after")) TRY(current->number("kernel_error"));
     if (current->text("dropped_kernel") == kernel.name) return OK;
     if (!run_grid(kernel, blocks, arguments.data())) return LAUNCH_FAILED;
     const bool wrong = current->text("wrong_kernel") == kernel.name;
@@ -95,7 +98,7 @@ int device_at(int ordinal, Device** device) {
     return put(&devices[ordinal], device);
 }
 
-int usable() { return current ? current->fault : INVALID_CONTEXT; }
+int usable() { return current ? poison ?: current->fault : INVALID_CONTEXT; }
 
 const char* error_name(int code) {
     static const std::map<int, const char*> names = {
@@ -108,7 +111,7 @@ int can_reach(int* answer, int ordinal, int peer) {
     Device *one, *other;
     TRY(device_at(ordinal, &one));
     TRY(device_at(peer, &other));
-    return put(one != other && one->number("peer_access") && other->number("peer_access"), answer);
+    return put(one != other && !one->has("mig_instances") && one->number("peer_access") && other->number("peer_access"), answer);
 }
 
 int reach(Device* peer) {
@@ -146,6 +149,7 @@ int wait(void* handle) {
         if (stream->queue.front()) current->fault = stream->queue.front()();
     }
     current->timings += timed;
+    if (std::set<int>{214, 220, 226, 700, 702, 714, 715, 716, 717, 718, 719}.count(current->fault)) poison = current->fault;
     return current->fault;
 }
 
@@ -191,7 +195,7 @@ int copy(Route route, uint64_t to, uint64_t from, size_t size, void* stream, Dev
                          (direct && (current->number("corrupt_peer_copy") || peer->number("corrupt_peer_copy")));
     const bool pageable = !peer && route != Route::WITHIN && !is_pinned(route == Route::IN ? from : to, size);
     const double seconds = route == Route::WITHIN ? seconds_for(2 * size, "memory_rate")
-                           : direct               ? seconds_for(size, "peer_rate")
+                           : direct               ? seconds_for(size, "peer_rate") * (is_slow_path(*peer) ? 10 : 1)
                                                   : seconds_for(size, "host_rate") * (peer || pageable ? 2 : 1);
     return enqueue(stream, seconds, [=] {
         if (!target() || !source()) return ILLEGAL_ADDRESS;  // freed in the meantime
@@ -217,7 +221,9 @@ int launch(void* function, unsigned blocks, unsigned threads, void* stream, void
     if (!blocks || threads != 256 || !marked || *static_cast<size_t*>(extra[3]) != 8 * count) return INVALID_VALUE;
     const uint64_t* packed = static_cast<uint64_t*>(extra[1]);
     const std::vector<uint64_t> arguments(packed, packed + count);
-    return enqueue(stream, 1e-5, [=] { return run(*kernel, blocks, arguments); });
+    const double rounds = kernel->name == std::string("tensor_multiply") ? arguments[1] : 1;
+    const double seconds = 1e-5 * rounds * current->number("clock_max") / current->number("clock");
+    return enqueue(stream, seconds, [=] { return run(*kernel, blocks, arguments); });
 }
 
 }  // namespace sim

@@ -43,7 +43,7 @@ struct Device : Card {
     int fault = OK;  // once set, every call that needs the context returns it
     size_t used = 0;
     double clock = 0;
-    int launches_of_wrong_kernel = 0, timings = 0;
+    int launches = 0, launches_of_wrong_kernel = 0, timings = 0;
     std::set<Device*> peers = {};
 };
 

@@ -10,7 +10,7 @@ using namespace sim;
 
 #define API(...) ENTRY_POINT(hipError_t, __VA_ARGS__)
 
-// ROCR_VISIBLE_DEVICES filters first. The other two index what is left.
+// ROCR_VISIBLE_DEVICES filters first. The first of the other two that is set, even empty, indexes what is left.
 static std::vector<Card> visible() {
     const char* mask = getenv("HIP_VISIBLE_DEVICES") ?: getenv("CUDA_VISIBLE_DEVICES");
     return masked(masked(cards_without("hidden_from_driver"), getenv("ROCR_VISIBLE_DEVICES")), mask);
@@ -23,7 +23,7 @@ static int attribute(int* value, hipDeviceAttribute_t which, const Device& devic
         case hipDeviceAttributeKernelExecTimeout: return put(0, value);
         case hipDeviceAttributeIntegrated: return put(device.number("integrated"), value);
         case hipDeviceAttributeComputeMode: return put(device.number("compute_mode"), value);
-        case hipDeviceAttributeEccEnabled: return put(device.number("ecc"), value);
+        case hipDeviceAttributeEccEnabled: return put(0, value);  // whatever it is
         case hipDeviceAttributeMemoryClockRate: return put(device.number("memory_clock"), value);
         case hipDeviceAttributeMemoryBusWidth: return put(device.number("memory_bus"), value);
         default: return INVALID_VALUE;

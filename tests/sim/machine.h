@@ -34,7 +34,8 @@ inline double number(const std::string& key) { return atof(text(key).c_str()); }
 
 // One physical GPU, by its place in the description.
 struct Card {
-    int slot;
+    int slot = 0;
+    int instance = 0;  // under MIG
 
     const std::string& text(const std::string& key) const { return sim::text(std::to_string(slot) + "." + key); }
     double number(const std::string& key) const { return atof(text(key).c_str()); }

@@ -25,6 +25,7 @@ class Host:
         self.folder, self.tree = folder, folder / "host"
         self.groups = []  # of the user, who may not override a file's mode
         self.limits = []  # options of prlimit
+        self.dropped = ["dac_override"]  # of root's capabilities
         self._shm, self._forbidden, self._records = shm, [], 0
         for name in ("dev/shm", "sys/bus/pci/devices", "proc/driver", "run"):
             (self.tree / name).mkdir(parents=True)
@@ -55,7 +56,9 @@ class Host:
         slots = range(len(machine.gpus)) if granted is None else granted
         if machine.accelerator == "rocm":
             machine.write_sysfs(self.path("/sys"))
-            control, nodes = ["/dev/kfd"], [f"/dev/dri/renderD{128 + slot}" for slot in slots]
+            owners = [slot for slot, gpu in enumerate(machine.gpus) for _ in range(gpu.partitions)]
+            minors = [128 + index for index, slot in enumerate(owners) if slot in slots]
+            control, nodes = ["/dev/kfd"], [f"/dev/dri/renderD{minor}" for minor in minors]
         else:
             control, nodes = ["/dev/nvidiactl", "/dev/nvidia-uvm"], [f"/dev/nvidia{slot}" for slot in slots]
             line = (
@@ -63,7 +66,10 @@ class Host:
             )
             self.write("/proc/driver/nvidia/version", f"{line}\nGCC version:  gcc version 15.2.0\n")
             for slot, gpu in enumerate(machine.gpus):
+                if gpu.slot_width:
+                    sysfs.write_nvidia_slot(self.path("/sys"), slot, gpu)
                 self.pci(gpu.pci, driver="nvidia")
+                self.write(f"/sys/bus/pci/devices/{gpu.pci}/numa_node", str(gpu.numa_node))
                 information = f"Model: \t\t {gpu.model}\nDevice Minor: \t {slot}\nGPU Excluded:\t No\n"
                 self.write(f"/proc/driver/nvidia/gpus/{gpu.pci}/information", information)
         for node in control + nodes if nodes else ():
@@ -125,6 +131,7 @@ class Host:
             layers = f"lowerdir={self.path('/usr/lib')}:/usr/lib"
             steps.append(["mount", "-t", "overlay", "-o", layers, "lib", root / "usr/lib"])
         steps += [["chattr", "+i", f"{root}{path}"] for path in self._forbidden]
-        user = ["setpriv", "--bounding-set=-dac_override", "--groups", ",".join(map(str, [0, *self.groups]))]
+        dropped = ",".join(f"-{name}" for name in self.dropped)
+        user = ["setpriv", f"--bounding-set={dropped}", "--groups", ",".join(map(str, [0, *self.groups]))]
         enter = ["exec", "chroot", root, "prlimit", *self.limits, *user, "env", "--chdir", self.folder]
         return "\n".join(shlex.join(map(str, step)) for step in [*steps, enter]) + ' "$@"\n'

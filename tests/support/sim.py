@@ -23,6 +23,7 @@ from tests.sim import build, sysfs
 MIB = 1 << 20
 ACCELERATORS = ("cuda", "rocm")
 UUID_ENDING = "444455556666"
+_ONLY_IN_SYSFS = ("xgmi", "hive", "numa_node", "slot_width", "partitions")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Gpu:
     compute_mode: int = 0  # 2 is prohibited, 3 is exclusive
     peer_access: bool = True
     mig_instances: int | None = None  # None: MIG is off
+    partitions: int = 1  # AMD only: devices that share its address, but for the function, and its UUID
     hidden_from_driver: bool = False
     hidden_from_nvml: bool = False
 
@@ -50,28 +52,59 @@ class Gpu:
     memory_rate: float = 2800  # read plus written
     host_rate: float = 50
     peer_rate: float = 350
+    slow_peer: int | None = None  # direct copies to the GPU in this slot run at a tenth of that
     slow_timings: int = 0  # this many of the first measurements come out 1000 times slower
 
     # What NVML or sysfs says of it.
     brand: int = 14  # NVML_BRAND_NVIDIA; 5 is GeForce
+    serial: str | None = None
+    vbios: str | None = "96.00.74.00.0D"
+    passed_through: bool = False  # NVIDIA only
     display_active: bool = False
+    recovery_action: int = 0  # NVIDIA only; 1 is a reset
     ecc_corrected: int = 0
     ecc_uncorrected: int = 0
-    remapped_rows: int = 0  # NVIDIA only
+    ecc_aggregate: int = 1000  # NVIDIA only: a long life's worth, which proves nothing
+    ecc_deferred: int = 0  # AMD only
+    aca: bool = False  # AMD only: the counts are in ras/aca_*, as on MI300
+    every_page_says_f: bool = False  # AMD only: a driver from before April 2024
+    sram_worn: bool = False  # NVIDIA only, as are the next three
+    unrepairable: bool = False
+    repair_pending: bool = False
+    remapped_rows: int = 0
     remap_pending: bool = False  # on AMD, a bad page that is pending
     remap_failed: bool = False  # on AMD, one that could not be retired
     retired_pages: int = 0
     retirement_pending: bool = False
     clock_reasons: Sequence[int] = (0x1,)  # NVIDIA only; each poll takes the next, round and round
-    clock: int = 1980  # MHz
+    clock: int = 1980  # MHz; kernels take longer at a lower one
+    clock_max: int = 1980
     temperature: int = 41
     temperature_limit: int = 89
+    memory_temperature: int | None = 45
+    memory_temperature_limit: int | None = 95
     power: int = 120  # W
     power_limit: int = 700
     link_gen: int = 5  # under load; NVML says 1 while no work is queued
     link_gen_max: int = 5
     link_width: int = 16
     link_width_max: int = 16
+    # The most lanes of its slot. None: on NVIDIA no slot can be seen, and on AMD it has `link_width_max`.
+    slot_width: int | None = None
+    numa_node: int = -1
+    link_replays: int = 0
+    c2c: bool = False  # NVIDIA only
+    nvlinks: str | None = None  # a character for each: 1 is active, 0 is down
+    nvswitch: bool = False
+    fabric_state: int = 0  # NVML's: 0 is none, 2 in progress, 3 completed
+    fabric_status: int = 0
+    fabric_health: int = 0
+    xgmi: Sequence[int] = ()  # the slots that it has a link to
+    hive: int = 1
+    link_corrected: int = 0  # on NVLink or XGMI
+    link_recoveries: int = 0  # NVIDIA only
+    link_uncorrected: int = 0  # AMD only
+    counters: str | None = None  # NVIDIA only: a file whose lines, "ecc_aggregate 7", replace those counts
     processes: Sequence[tuple[int, str, int]] = ()  # pid, name ("" if hidden), bytes
     # NVML's code by reading (see tests/sim/nvml.cpp), or for `all` of them, or for the `handle`. 3 is "not
     # supported", 15 is "lost".
@@ -82,7 +115,9 @@ class Gpu:
     context_error: int = 0
     module_error: int = 0
     launch_error: int = 0  # from the launch itself
-    kernel_error: int = 0  # from the wait for any kernel, and from every call after it
+    # From the wait for any kernel, and from every call after it: for 700 or 719, on every GPU of the process.
+    kernel_error: int = 0
+    kernel_error_after: int = 0  # kernels that a process first runs well
     hang: bool = False  # the wait for any kernel never ends, and holds up the other GPUs too
     allocation_limit: int | None = None  # no more bytes than this are given out, whatever is said to be free
     flipped_copy: str | None = None  # copies of this kind flip a bit: in, out, within or peer
@@ -92,6 +127,9 @@ class Gpu:
     dropped_kernel: str | None = None  # this kernel does nothing
     wrong_kernel: str | None = None  # this kernel flips the first bit of its output,
     wrong_after: int = 0  # once it has been right this many times
+
+
+_OPTIONAL = [each.name for each in dataclasses.fields(Gpu) if each.default is None]
 
 
 class Machine:
@@ -115,7 +153,6 @@ class Machine:
         self._has_driver, self._has_nvml, self._kernel_source = has_driver, has_nvml, kernel_source
         major, minor = map(int, (api_version or ("13.0" if accelerator == "cuda" else "6.3")).split("."))
         self._settings = {
-            "gpus": len(self.gpus),
             "api_version": (major * 100 + minor) * (10 if accelerator == "cuda" else 100_000),
             "driver": driver,
             "init_error": init_error,
@@ -133,6 +170,7 @@ class Machine:
         else:
             model, arch, uuid = "Simulated MI300X", "gfx942", f"GPU-f{slot:02x}c0de011112222"
         defaults = {"model": model, "arch": arch, "uuid": uuid, "pci": f"0000:{0x1B + 0x10 * slot:02x}:00.0"}
+        defaults["serial"] = f"16500000000{slot:02}"
         return dataclasses.replace(
             gpu, **{key: getattr(gpu, key) or value for key, value in defaults.items()}
         )
@@ -144,13 +182,18 @@ class Machine:
         return found + ([build.hiprtc()] if self._settings["compiler"] != "missing" else [])
 
     def description(self):
-        settings = dict(self._settings)
-        for slot, gpu in enumerate(self.gpus):
-            values = dataclasses.asdict(gpu)
+        devices = [each for gpu in self.gpus for each in sysfs.partitions_of(gpu)]
+        settings = {**self._settings, "gpus": len(devices)}
+        for slot, gpu in enumerate(devices):
+            values = {
+                key: value for key, value in dataclasses.asdict(gpu).items() if key not in _ONLY_IN_SYSFS
+            }
             values.update({f"nvml_errors.{key}": code for key, code in values.pop("nvml_errors").items()})
             values["clock_reasons"] = ",".join(map(str, gpu.clock_reasons))
             values["processes"] = ",".join(":".join(map(str, process)) for process in gpu.processes)
-            settings.update({f"{slot}.{key}": value for key, value in values.items() if value is not None})
+            # What is absent reads as 0, and a variable holds only 128 kB.
+            kept = {key: value for key, value in values.items() if value not in (None, 0) or key in _OPTIONAL}
+            settings.update({f"{slot}.{key}": value for key, value in kept.items() if value is not None})
         return ";".join(
             f"{key}={+value if isinstance(value, bool) else value}" for key, value in settings.items()
         )
@@ -164,4 +207,5 @@ class Machine:
         """Write what amdgpu would show of these GPUs under `root`, which stands for /sys. Returns `root`."""
         for slot, gpu in enumerate(self.gpus):
             sysfs.write_gpu(root, slot, gpu)
+        sysfs.write_kfd(root / "class/kfd/kfd", self.gpus)
         return root

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gpu_validate.judge.diagnosis import Diagnosed
+from gpu_validate.judge.gpus import usable
 from gpu_validate.judge.inspections import coverage
 from gpu_validate.judge.severity import only_warns
 from gpu_validate.judge.situation import Failure, Situation
@@ -41,9 +42,7 @@ def describe(seen: Situation, causes: Sequence[Diagnosed]) -> TargetReport:
         causes=[each.cause for each in causes],
         checks=_checks(seen, causes),
         versions=_versions(seen),
-        gpus=[
-            Gpu(gpu["name"], gpu.get("model", ""), gpu.get("arch"), gpu.get("memory")) for gpu in seen.gpus
-        ],
+        gpus=_gpus(seen),
         python=transcript.python,
         image=Image(*transcript.image) if transcript.image else None,
         node=transcript.node if target.place.has_nodes else None,
@@ -52,6 +51,15 @@ def describe(seen: Situation, causes: Sequence[Diagnosed]) -> TargetReport:
         parent=target.parent,
         named_node=bool(transcript.node and target.place.has_nodes and isinstance(target.address, str)),
     )
+
+
+def _gpus(seen: Situation) -> list[Gpu]:
+    joined, found = usable(seen), []
+    for gpu in seen.gpus:
+        more = joined[gpu["name"]]
+        identity = (more.pci, more.before.get("serial"), more.before.get("vbios"))
+        found.append(Gpu(gpu["name"], gpu.get("model", ""), gpu.get("arch"), gpu.get("memory"), *identity))
+    return found
 
 
 def _checks(seen: Situation, causes: Sequence[Diagnosed]) -> list[Check]:

@@ -17,6 +17,8 @@ from gpu_validate.judge.inspections import (
     health,
     native,
     packages,
+    pcie,
+    siblings,
     support,
 )
 from gpu_validate.judge.severity import only_warns
@@ -27,7 +29,19 @@ from gpu_validate_suites.contract.changes import Change
 
 MAX_EVIDENCE = 12
 
-_INSPECTIONS = (native, packages, expectations, builds, support, extensions, agreement, health, coverage)
+_INSPECTIONS = (
+    native,
+    packages,
+    expectations,
+    builds,
+    support,
+    extensions,
+    agreement,
+    health,
+    pcie,
+    siblings,
+    coverage,
+)
 
 
 @dataclass

@@ -4,6 +4,7 @@ from gpu_validate.judge.situation import Situation
 from gpu_validate_suites.contract.drivers import NvmlCode
 from gpu_validate_suites.contract.facts.machine import KfdGpu, ModuleGpu, PciGpu
 from gpu_validate_suites.contract.facts.monitor import GpuReadings
+from gpu_validate_suites.probes.gpu.kfd import BEFORE_ROCM
 
 
 def on_the_bus(seen: Situation, vendor: str) -> list[PciGpu]:
@@ -29,7 +30,9 @@ def in_nvidia_module(seen: Situation) -> list[ModuleGpu]:
 
 def in_kfd(seen: Situation) -> list[KfdGpu]:
     confined = is_confined(seen)
-    return [gpu for gpu in seen.machine.get("kfd", ()) if not confined or is_granted(seen, gpu["render"])]
+    gpus = [gpu for gpu in seen.machine.get("kfd", ()) if not confined or is_granted(seen, gpu["render"])]
+    usable = {gpu.get("pci") for gpu in seen.native.get("devices", ())}
+    return [gpu for gpu in gpus if gpu["pci"] in usable or not BEFORE_ROCM.fullmatch(gpu["arch"])] or gpus
 
 
 def in_nvml(seen: Situation) -> list[GpuReadings]:
@@ -41,7 +44,3 @@ def count_before_masks(seen: Situation) -> int | None:
     if seen.driver_vendor == "rocm":
         return len(in_kfd(seen)) or None
     return len(in_nvml(seen)) or len(in_nvidia_module(seen)) or None
-
-
-def is_lost(gpu: GpuReadings) -> bool:
-    return any(error["code"] == NvmlCode.GPU_IS_LOST for error in gpu["errors"].values())

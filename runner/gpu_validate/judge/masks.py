@@ -23,8 +23,9 @@ def masks(seen: Situation, total: int | None) -> list[DeviceMask]:
     variables = ["CUDA_VISIBLE_DEVICES"]
     uuids = []
     if seen.driver_vendor == "rocm":
+        # HIP takes the first that is set, even if it is empty.
         hip = [name for name in ("HIP_VISIBLE_DEVICES", *variables, "GPU_DEVICE_ORDINAL") if name in seen.env]
-        variables = ["ROCR_VISIBLE_DEVICES", *sorted(hip, key=lambda name: not seen.env[name])[:1]]
+        variables = ["ROCR_VISIBLE_DEVICES", *hip[:1]]
     elif all("uuid" in gpu for gpu in seen.monitor.get("gpus", ())):
         for gpu in seen.monitor.get("gpus", ()):
             uuids += [gpu["uuid"], *gpu.get("mig_instances", ())]

@@ -28,6 +28,7 @@ from gpu_validate.matrix.keys.kinds import (
     VOLUME,
     WANTED_COUNT,
     WANTED_SIZE,
+    WANTED_WATTS,
     WORDS,
     choice,
     listed,
@@ -116,7 +117,16 @@ class Bandwidth(Section):
 class Expect(Section):
     gpus: Amount | None = key(WANTED_COUNT, None, "The number of usable GPUs; a bare count is exact.")
     gpu_name: Names | None = key(scalar("glob", Names), None, "The name of every GPU, in any letter case.")
-    gpu_memory: Amount | None = key(WANTED_SIZE, None, "The memory of every GPU; a bare size is a minimum.")
+    gpu_memory: Amount | None = key(
+        WANTED_SIZE, None, "The memory of every GPU; a bare size is a minimum. The size on the box meets it."
+    )
+    ecc: bool | None = key(BOOLEAN, None, "Whether ECC is on in every GPU.")
+    nvlink: Amount | None = key(
+        WANTED_COUNT, None, "The active NVLinks, or XGMI links, of every GPU; a bare count is exact."
+    )
+    power_limit: Amount | None = key(
+        WANTED_WATTS, None, "The power limit of every GPU, in watts; a bare number is a minimum."
+    )
     driver: Versions | None = key(VERSIONS, None, "The GPU driver.")
     python: Versions | None = key(VERSIONS, None, "The target's Python.")
     shm: Amount | None = key(WANTED_SIZE, None, "The size of `/dev/shm`; a bare size is a minimum.")

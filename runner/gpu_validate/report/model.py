@@ -90,6 +90,9 @@ class Gpu:
     model: str
     arch: str | None = None
     memory: int | None = None
+    pci: str | None = None
+    serial: str | None = None
+    vbios: str | None = None
 
 
 @dataclass(slots=True)

@@ -30,7 +30,10 @@ def stages(
     others = neighbours_in(facts)
 
     def on(backend: str, suites: list[str]) -> Job:
-        return {"task": "backend", "name": backend, "suites": suites, "neighbours": others}
+        job: Job = {"task": "backend", "name": backend, "suites": suites, "neighbours": others}
+        devices = facts.get("native", {}).get("devices", ())
+        job["mig_instances"] = [gpu["name"] for gpu in devices if gpu.get("uuid", "").startswith("MIG-")]
+        return job
 
     shared = [
         name
@@ -67,7 +70,8 @@ def stages(
             yield [{**on(backend, ["stress"]), "duration": request["duration"] / len(burners)}]
     # After a failure on a GPU too: its counters and the kernel's log may say why.
     troubled = any(failure["device"] not in (None, "cpu") for failure in failures)
-    if "exclusive" in facts.get("monitor", {}) and ("stress" in suites or troubled):
+    loaded = any(SUITES[name].runs == "alone" for name in suites)
+    if "exclusive" in facts.get("monitor", {}) and (loaded or troubled):
         yield [{"task": "monitor", "name": "monitor_after"}]
     if "pytest" in suites and not _has_full_gpu(failures):
         yield [{"task": "user_tests", "name": "pytest"}]

@@ -41,6 +41,7 @@ class Supervisor:
         self._request = request
         self._facts: dict[str, dict[str, Any]] = collections.defaultdict(dict)
         self._failures: list[Result] = []
+        self._faulted: dict[str, list[str]] = {}  # by back end
         self._workers: set[WorkerProcess] = set()
         self._ending: queue.SimpleQueue[str | BaseException] = queue.SimpleQueue()
         self._scratch: str | None = None
@@ -219,22 +220,28 @@ class Supervisor:
         deaths: list[Result] = []
         place = (experiment.variables, experiment.working_folder) if experiment else (self._variables, None)
         request = experiment.request if experiment else self._request
+        faulted = [] if experiment else self._faulted.setdefault(job["name"], [])
         while not self._stopping:
-            worker = WorkerProcess(
-                self._bundle, request, {**job, "skip": sorted(settled), "folder": self._trial_folder}, *place
-            )
+            job = {**job, "skip": sorted(settled), "folder": self._trial_folder, "faulted": faulted}
+            worker, poisoned = WorkerProcess(self._bundle, request, job, *place), False
             self._workers.add(worker)
             for frame in worker.frames():
                 if frame["type"] == "crowded":
                     self._stopping = True
                     raise headroom.Crowded(frame["message"])
+                if frame["type"] == "poisoned":
+                    faulted += frame["faulted"]
+                    job["in_turn"], poisoned = job.get("in_turn", False) or frame["in_turn"], True
+                    continue
                 if frame["type"] == "plan":
                     planned.update((check["id"], check) for check in frame["checks"])
                 elif frame["type"] == "result":
                     settled.add(frame["result"]["id"])
                 self._forward(frame)
             self._workers.discard(worker)
-            if worker.finished or self._stopping:
+            if poisoned and not settled >= planned.keys():
+                continue
+            if worker.finished or poisoned or self._stopping:
                 return
             errors = worker.interrupted()
             for error in errors:

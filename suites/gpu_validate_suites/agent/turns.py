@@ -51,7 +51,7 @@ def names(gpus: Sequence[GpuReadings], accelerator: str, environ: Mapping[str, s
     """A name for each GPU that the run may use. If the monitor lists none, one name stands for them all."""
     masks = [environ.get("CUDA_VISIBLE_DEVICES", "")]
     if accelerator == "rocm":
-        masks = [environ.get("ROCR_VISIBLE_DEVICES", ""), environ.get("HIP_VISIBLE_DEVICES") or masks[0]]
+        masks = [environ.get("ROCR_VISIBLE_DEVICES", ""), environ.get("HIP_VISIBLE_DEVICES", masks[0])]
     for mask in filter(None, masks):
         entries = [entry.strip() for entry in mask.split(",")]
         if set(entries) <= {instance for gpu in gpus for instance in gpu.get("mig_instances", ())}:

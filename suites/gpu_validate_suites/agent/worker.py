@@ -9,7 +9,7 @@ import sys
 import time
 import traceback
 from types import TracebackType
-from typing import TYPE_CHECKING, Callable, Iterable, Literal
+from typing import TYPE_CHECKING, Callable, Iterable, Literal, Sequence
 
 from gpu_validate_suites.agent import headroom, lifetime, secrets, working_folder
 from gpu_validate_suites.agent.origin import Origin
@@ -118,14 +118,24 @@ class Worker:
         result["detail"] = shorten(result.get("detail", ""), MAX_RAW_TEXT)
         self._sender.send("result", result=result)
 
-    def step(
+    def ask_for_successor(self, faulted: Sequence[str], in_turn: bool) -> None:
+        """Leave the rest of the job to a new process, which spares these GPUs, or takes one at a time."""
+        self._sender.send("poisoned", faulted=list(faulted), in_turn=in_turn)
+
+    def step(self, check: Planned, function: Callable[[], object]) -> Result:
+        """Run `function` as a check, under its deadline, and report its result."""
+        result = self.attempt(check, function)
+        self.report(result)
+        return result
+
+    def attempt(
         self,
         check: Planned,
         function: Callable[[], object],
         meter: Meter | None = None,
         extra_time: float = 0.0,
     ) -> Result:
-        """Run `function` as a check, under its deadline."""
+        """As `step`, but the result is for the caller to report."""
         self.begin(check, extra_time)
         result = result_of(check, status="passed")
         started = time.perf_counter()
@@ -149,7 +159,6 @@ class Worker:
         if meter:
             result.update({"metrics": meter.metrics, "series": meter.series})
             result.setdefault("message", meter.remark)
-        self.report(result)
         return result
 
 

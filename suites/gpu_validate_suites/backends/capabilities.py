@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Callable, Literal, Mapping, NamedTuple, Sequence
 
 from gpu_validate_suites.backends.arrays import FLOAT32, Array, DType
@@ -17,9 +17,17 @@ if TYPE_CHECKING:
 Predicate = Literal["contains_nan", "contains_inf", "is_finite"]
 PREDICATES: tuple[Predicate, ...] = ("contains_nan", "contains_inf", "is_finite")
 
-# A burn-in's work. It runs and verifies a number of rounds, calls its second argument while the GPU is busy,
-# and returns the operations a second.
-Load = Callable[[int, Callable[[], object]], float]
+
+class Load(ABC):
+    """A burn-in's work."""
+
+    @abstractmethod
+    def run(self, rounds: int, meanwhile: Callable[[], object]) -> float:
+        """Run and verify this many rounds. Calls `meanwhile` while the GPU is busy; returns FLOP/s."""
+
+    @abstractmethod
+    def fingerprint(self) -> int:
+        """A checksum of the products of fixed operands. GPUs of one model must agree on it."""
 
 
 class Copies(Device):

@@ -28,7 +28,7 @@ def device_memory(device: Gpu, meter: Meter) -> None:
     context = device.context
     source, pattern = _fresh(context, patterns.room(context, MEMORY_SIZE, 1 / 8))
     copy = context.allocate(source.size)
-    floor = meter.floors.get("memory", floors.memory(context.facts))
+    floor = meter.floors.get("memory", floors.memory(context.facts, sensors.is_data_centre(context)))
     rate = _measure(meter, context, lambda: context.copy_within(copy, source), 2 * source.size, floor)
     what = f"a copy within {device}"
     patterns.expect(context, copy, pattern, what, route="within")

@@ -38,6 +38,8 @@ def rendezvous(backend: Rendezvous) -> None:
 
 def _judge(operation: str, backend: Collectives, meter: Meter, floor: float | None = None) -> None:
     devices = tuple(device.name for device in backend.accelerators) or ("cpu", "cpu")
+    if len(devices) > 1 and set(devices) & set(meter.mig_instances):
+        devices, meter.remark = devices[:1], "on one device: NCCL joins no MIG instance to another"
     outcomes = [rank[operation] for rank in backend.collectives(devices)]
     meter.record("ranks", len(devices), "")
     for device, outcome in zip(devices, outcomes):

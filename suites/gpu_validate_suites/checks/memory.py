@@ -41,6 +41,7 @@ def patterns_read_back(device: Gpu, meter: Meter) -> None:
     taken = sum(region.size for region in regions.values())
     covered = taken / max(free, 1)
     meter.record("covered", round(100 * covered, 1), "%")
+    meter.record("covered_of_total", round(100 * taken / space.total, 1), "%")
     meter.record("tested", taken / (1 << 30), "GiB")
     meter.remark = f"tested {taken >> 20} of {space.total >> 20} MiB, {covered:.0%} of what was free{why}"
 

@@ -17,24 +17,25 @@ from gpu_validate_suites.backends.native.product import Product, side_for
 from gpu_validate_suites.backends.native.startup import context_behind
 from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.checks.kit.registry import check
-from gpu_validate_suites.contract.facts.monitor import POWER_BRAKE, THERMAL_SLOWDOWN
+from gpu_validate_suites.contract.facts.monitor import slowdowns
 from gpu_validate_suites.contract.outcomes import Mismatch, Skip
 
 MEMORY_SIZE = 8 << 30
 BATCH_SECONDS = 0.2  # of work queued at once, so that the GPU hardly ever waits for the host
 FASTEST_GROWTH = 16  # of a batch, from one to the next
 CURVE_POINTS = 120
-CURVES = {"temperature": "C", "power": "W", "clock": "MHz"}
-SLOWDOWNS = {"power_brake": POWER_BRAKE, "thermal_throttle": THERMAL_SLOWDOWN}
+CURVES = {"temperature": "C", "memory_temperature": "C", "power": "W", "clock": "MHz"}
 
 
 @check("kernels", per="gpu", together=True, sustained=True)
 def burn(device: Gpu, meter: Meter) -> None:
     """Products on the ordinary units and the tensor cores, and memory patterns, compared bit for bit."""
     context = device.context
-    loads: dict[str, Load] = {"rate": Product(context).run}
+    product = Product(context)
+    meter.record("side", product.side, "")
+    loads: dict[str, Load] = {"rate": product}
     try:
-        loads["tensor_rate"] = tensor.TensorProduct(context).run
+        loads["tensor_rate"] = tensor.TensorProduct(context)
     except (Skip, CompileError) as reason:
         meter.remark = f"no tensor cores were loaded: {reason}"
     memory = context.allocate(patterns.room(context, MEMORY_SIZE, 1 / 4), fill=None)
@@ -52,7 +53,9 @@ def products(device: Products, meter: Meter) -> None:
     """The framework's bfloat16 products, as a training job loads the GPU, compared bit for bit."""
     context = context_behind(device.name)
     context.note_jobs(meter.busy_gpus)
-    sustain(context, meter, {"rate": device.products(side_for(context, bytes_for_each_element=32))})
+    side = side_for(context, bytes_for_each_element=32)
+    meter.record("side", side, "")
+    sustain(context, meter, {"rate": device.products(side)})
 
 
 def sustain(
@@ -65,13 +68,15 @@ def sustain(
         while True:
             for metric, load in loads.items():
                 began = monitor.elapsed
-                monitor.count(metric, rounds[metric], load(rounds[metric], monitor.poll))
+                monitor.count(metric, rounds[metric], load.run(rounds[metric], monitor.poll))
                 growth = min(BATCH_SECONDS / (monitor.elapsed - began), FASTEST_GROWTH)
                 rounds[metric] = math.ceil(rounds[metric] * growth)
             between()
             if monitor.elapsed >= meter.duration:
                 break
             meter.progress(monitor.elapsed / meter.duration)
+        for metric, load in loads.items():  # last, while the GPU is hot
+            meter.record(metric.replace("rate", "fingerprint"), load.fingerprint(), "")
         meter.progress(1.0)
     except Mismatch as wrong:
         after = monitor.elapsed
@@ -116,12 +121,10 @@ class _Monitor:
 
     def summarize(self) -> None:
         self._meter.record("products", self._products, "")
-        for key, unit in (("rate", "TFLOP/s"), ("tensor_rate", "TFLOP/s"), ("clock", "MHz")):
-            if key in self._readings:
-                self._meter.record(key, statistics.median(self._readings[key]), unit)
-        for key in ("temperature", "power"):
-            if key in self._readings:
-                self._meter.record(f"peak_{key}", max(self._readings[key]), CURVES[key])
-        for name, bits in SLOWDOWNS.items() if self._reasons else ():
-            share = statistics.mean(bool(reasons & bits) for reasons in self._reasons)
-            self._meter.record(name, round(100 * share, 1), "%")
+        for key, values in self._readings.items():
+            self._meter.record(key, statistics.median(values), CURVES.get(key, "TFLOP/s"))
+            if key in CURVES and key != "clock":
+                self._meter.record(f"peak_{key}", max(values), CURVES[key])
+        polls = list(map(slowdowns, self._reasons))
+        for name in polls[0] if polls else ():
+            self._meter.record(name, round(100 * statistics.mean(poll[name] for poll in polls), 1), "%")

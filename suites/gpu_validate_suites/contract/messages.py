@@ -102,6 +102,9 @@ class Job(TypedDict, total=False):
     duration: float  # of its sustained checks: its share of the request's
     neighbours: Neighbours  # for the native back end
     skip: list[str]  # checks that an earlier worker of this job finished, or died in
+    faulted: list[str]  # GPUs to leave alone, since a kernel's exception on one ends the worker
+    in_turn: bool  # load one GPU at a time, to see which of them faults
+    mig_instances: list[str]  # the devices that are
     failures: list[Result]  # what the `evidence` task has to explain
     trial: Trial
     folder: str | None  # for all trials to write to; the agent makes and removes it

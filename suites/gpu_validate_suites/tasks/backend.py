@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import os
 import sys
-import threading
-from typing import TYPE_CHECKING, Iterable, Sequence, cast
+from typing import TYPE_CHECKING, Iterable
 
 from gpu_validate_suites.agent.worker import Worker
 from gpu_validate_suites.backends import module_of
 from gpu_validate_suites.backends.base import Backend
 from gpu_validate_suites.checks.kit import registry
-from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.checks.kit.registry import Case
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.ids import CheckId
-from gpu_validate_suites.contract.messages import Planned, Result, planned, result_of
-from gpu_validate_suites.contract.outcomes import Failed, GpuFull
-from gpu_validate_suites.contract.suites import FIRST_COMPUTATION
-from gpu_validate_suites.probes.machine import pci
+from gpu_validate_suites.contract.messages import planned, result_of
+from gpu_validate_suites.contract.outcomes import Failed
 from gpu_validate_suites.probes.python import bystanders, packages
 from gpu_validate_suites.probes.python.importing import Package, has_code
 from gpu_validate_suites.tasks import package as package_task
+from gpu_validate_suites.tasks.cases import CaseRunner
 
 if TYPE_CHECKING:
-    from gpu_validate_suites.backends.native.backend import NativeBackend
     from gpu_validate_suites.contract.facts.backends import FrameworkFacts
 
 _SHOWN_BY_AN_IMPORT = ("versions.import[", "versions.build[", "versions.package[")
@@ -55,7 +49,7 @@ def run(worker: Worker) -> None:
             return
         # Before the import, so that they show as blocked if it crashes or hangs.
         on_any_build = [check for check in checks if check.suite != "versions"]
-        worker.plan(map(_planned, _chosen(worker, registry.cases(on_any_build, name, ["cpu"]))))
+        worker.plan(map(Case.as_planned, _chosen(worker, registry.cases(on_any_build, name, ["cpu"]))))
     build = None if name == "native" else _import_framework(worker, package)
     if worker.job.get("only", "").startswith(_SHOWN_BY_AN_IMPORT):
         return
@@ -70,7 +64,7 @@ def run(worker: Worker) -> None:
         checks = [check for check in checks if check.suite != "versions"]
     devices = [device.name for device in backend.devices] if backend else []
     cases = _chosen(worker, registry.cases(checks, name, devices or _devices_hoped_for(worker)))
-    worker.plan(map(_planned, cases))
+    worker.plan(map(Case.as_planned, cases))
     if name != "native" and any(check.sustained for check in checks):
         # The sensors need our binding. The framework keeps the target's, which it has imported by now.
         sys.path.insert(0, nvml_binding)
@@ -79,8 +73,7 @@ def run(worker: Worker) -> None:
         # A spawned process imports us anew, and must not get a release that is installed in the target.
         sys.path.insert(0, worker.origin.location)
         done = set(worker.job["skip"])
-        _run_cases(worker, backend, [case for case in cases if str(case.id) not in done])
-        backend.close()
+        CaseRunner(worker, backend).run([case for case in cases if str(case.id) not in done])
 
 
 def _leave_alone(worker: Worker) -> bool:
@@ -149,69 +142,3 @@ def _devices_hoped_for(worker: Worker) -> list[str]:
     if worker.job["name"] != "native":
         return ["cpu"]
     return ["rocm:0" if worker.request["accelerator"] == "rocm" else "cuda:0"]
-
-
-def _planned(case: Case) -> Planned:
-    return planned(case.id, case.backend, case.devices[0] if case.devices else None)
-
-
-def _make_way(worker: Worker, backend: Backend, cases: Sequence[Case]) -> set[str]:
-    """Tell each GPU of the jobs on it. Those that are too full to open are failed, and returned."""
-    neighbours, full = worker.job["neighbours"], set()
-    for gpu in cast("NativeBackend", backend).accelerators:
-        facts = gpu.context.facts
-        address = pci.parent(facts["pci"]) if "pci" in facts else None
-        gpu.context.note_jobs(neighbours["listed"])
-        # An integrated GPU has a small reserve of its own, and computes in the host's memory.
-        if address in neighbours["full"] and not facts.get("integrated"):
-            full.add(gpu.name)
-
-    def refuse() -> None:
-        raise GpuFull(
-            "it was not opened, since that would take the last of the memory that another job has left"
-        )
-
-    for case in cases:
-        if case.check.name == FIRST_COMPUTATION and full.intersection(case.devices):
-            worker.step(_planned(case), refuse)
-    return full
-
-
-def _run_cases(worker: Worker, backend: Backend, cases: Sequence[Case]) -> None:
-    unusable = _make_way(worker, backend, cases) if backend.name == "native" else set()
-
-    def run_case(case: Case) -> None:
-        if unusable.intersection(case.devices or unusable):
-            return
-        result = _run_case(worker, backend, case)
-        # A device that gives wrong values is worth asking further. One that raises would only repeat itself.
-        if case.check.name == FIRST_COMPUTATION and result.get("kind", "mismatch") != "mismatch":
-            unusable.update(case.devices)
-
-    for check, group in itertools.groupby(cases, key=lambda case: case.check):
-        if check.together:
-            threads = [threading.Thread(target=run_case, args=[case]) for case in group]
-            for thread in threads:
-                thread.start()
-            for thread in threads:
-                thread.join()
-        else:
-            for case in group:
-                run_case(case)
-
-
-def _run_case(worker: Worker, backend: Backend, case: Case) -> Result:
-    request, check, function = worker.request, _planned(case), case.check.function
-    devices = {device.name: device for device in backend.devices}
-    subjects: Sequence[object] = [devices[name] for name in case.devices] if case.devices else [backend]
-    arguments = dict(case.arguments)
-    if "publish" in function.__annotations__:
-        arguments["publish"] = worker.publish_own
-    duration = worker.job["duration"] if case.check.sustained else 0.0
-    meter = None
-    if "meter" in function.__annotations__:
-        baseline = request["baseline_rates"].get(check["id"])
-        progress = functools.partial(worker.progress, check)
-        meter = arguments["meter"] = Meter(duration, request["floors"], baseline, progress)
-        meter.busy_gpus = worker.job["neighbours"]["listed"]
-    return worker.step(check, functools.partial(function, *subjects, **arguments), meter, duration)

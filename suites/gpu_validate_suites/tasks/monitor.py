@@ -28,7 +28,10 @@ def run(worker: Worker) -> None:
         publish({"source": source, "kernel_log": kernel_log.events()})  # first, for it may tell of a hang
         sys.path.append(f"{worker.origin.location}/nvml")
         try:
-            (amdgpu if source == "amdgpu" else nvml).read(publish)
+            if source == "amdgpu":
+                amdgpu.read(publish)
+            else:
+                nvml.read(publish, thorough=worker.request["thorough"])
         except ImportError as error:
             raise Skip(f"NVML's bindings do not load in this Python: {error}") from None
         modes = [gpu.get("compute_mode") or "" for gpu in facts.get("gpus", ())]

@@ -40,7 +40,7 @@ def run(worker: Worker) -> None:
             f"tried: {len(facts['trials'])}"
         )
 
-    worker.step(check, scan, meter, _HASHING_TIME if worker.request["thorough"] else 0.0)
+    worker.report(worker.attempt(check, scan, meter, _HASHING_TIME if worker.request["thorough"] else 0.0))
 
 
 class _Scan:

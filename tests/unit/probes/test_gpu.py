@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from gpu_validate_suites.contract.facts.monitor import LINK
+from gpu_validate_suites.contract.facts.monitor import LINK, READINGS
 from gpu_validate_suites.probes.gpu import amdgpu, nvml
 from gpu_validate_suites.probes.machine import pcie
 from tests.sim import sysfs
@@ -71,9 +71,7 @@ def test_both_vendors_give_the_same_readings(read, accelerator):
 def test_every_reading_is_there_or_said_to_be_unsupported(read, accelerator):
     (gpu,) = read(accelerator, Gpu(ecc=False))["gpus"]
     assert {"ecc_corrected", "ecc_uncorrected"} <= set(gpu["unsupported"])
-    assert sorted([*gpu["unsupported"], *(set(gpu) - {"index", "errors", "unsupported"})]) == sorted(
-        amdgpu.ALL
-    )
+    assert sorted([*gpu["unsupported"], *(set(gpu) - {"index", "errors", "unsupported"})]) == sorted(READINGS)
 
 
 def test_a_pending_retirement(read, accelerator):

@@ -19,7 +19,7 @@ from gpu_validate.judge.causes.environment import (
     toolchain,
     trials,
 )
-from gpu_validate.judge.causes.hardware import capacity, faults, speed
+from gpu_validate.judge.causes.hardware import capacity, faults, links, memory, speed
 from gpu_validate.judge.causes.launch import (
     file_modes,
     limits,
@@ -93,12 +93,19 @@ SUBJECTS: dict[str, tuple[Rule, ...]] = {
     ),
     "Faulty hardware": (
         faults.gpu_lost,
-        faults.row_remap_failed,
-        faults.ecc_uncorrectable,
-        faults.row_remap_pending,
+        faults.insufficient_power,
+        memory.row_remap_failed,
+        memory.ecc_uncorrectable,
+        memory.row_remap_pending,
+        faults.gpu_needs_reset,
         faults.xid_logged,
-        faults.memory_error,
-        faults.peer_copy_corrupt,
+        faults.inforom_corrupt,
+        faults.monitor_error,
+        memory.memory_worn,
+        memory.memory_error,
+        memory.silent_corruption,
+        links.peer_link_degraded,
+        links.peer_copy_corrupt,
     ),
     "A driver that loads, and offers no GPU to compute on": (
         no_device.driver_too_old,
@@ -112,17 +119,20 @@ SUBJECTS: dict[str, tuple[Rule, ...]] = {
         amd_targets.gfx_unsupported,
         amd_targets.rocblas_kernels_missing,
     ),
-    "Too few GPUs, the wrong ones, or too little room": (
+    "GPUs that are busy, faulting, too few or not the ones expected": (
         capacity.device_refused,
         capacity.gpu_busy,
+        faults.gpu_fault,
         capacity.gpu_count,
         capacity.gpu_model,
+        capacity.gpu_setting,
         capacity.shm_too_small,
         capacity.memlock_too_low,
     ),
     "GPUs that are slow": (
         speed.power_brake,
         speed.thermal_throttle,
+        speed.clock_slowdown,
         speed.pcie_degraded,
         speed.too_slow,
         speed.unmeasured,

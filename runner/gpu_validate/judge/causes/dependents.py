@@ -103,7 +103,7 @@ def behind(seen: Situation, devices: Collection[str], backend: str | None = None
 def takes_part(failure: Failure, devices: Collection[str]) -> bool:
     if named := failure.gpus:
         return not set(named).isdisjoint(devices)
-    on_all = failure.device is None and failure.suite in ("scatter", "collectives")
+    on_all = failure.device is None and failure.suite in ("scatter", "collectives", "memory", "stress")
     return on_all or bool(failure.search(_NEEDS_A_GPU[0]))
 
 

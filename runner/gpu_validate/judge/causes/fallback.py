@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from gpu_validate.judge.causes.dependents import outage, takes_part
 from gpu_validate.judge.causes.pip import pip
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline, last_message
+from gpu_validate.judge.gpus import gpu_named
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.model import Side
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
@@ -67,7 +68,8 @@ def wrong_result(seen: Situation) -> Iterator[Finding]:
                 f"Remove whatever patches {first.backend} (sitecustomize, a .pth file, LD_PRELOAD), or "
                 "reinstall it."
             )
-        evidence = [f"{each.id}: {headline(each)}" for each in failures[:3]]
+        identity = gpu_named(seen, first.device).identity if side == "machine" else None
+        evidence = [*(f"{each.id}: {headline(each)}" for each in failures[:3]), identity]
         yield Finding(summary, failures, evidence, fix, side, separate=True)
 
 

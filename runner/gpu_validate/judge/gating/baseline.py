@@ -73,10 +73,8 @@ def regressions(old: TargetReport, new: TargetReport) -> Iterator[Regression]:
         if before.status != "passed" or before.suite == "baseline":
             continue
         if after is None:
-            # Which packages are tried depends on what is installed, and on what looks suspicious.
-            was_a_trial = before.suite == "packages" and bool(before.parts.labels)
             if (
-                not was_a_trial
+                not _comes_and_goes(before)
                 and before.device not in lost_devices
                 and before.backend not in lost_frameworks
             ):
@@ -87,6 +85,13 @@ def regressions(old: TargetReport, new: TargetReport) -> Iterator[Regression]:
             yield Regression("red", before.id, f"{before.id} passed, and is now {after.status}")
         elif slower := _slowdown(old, before, new, after):
             yield Regression("rate", before.id, slower)
+
+
+def _comes_and_goes(check: Check) -> bool:
+    """Whether a check is made only when there is an occasion: a suspicious package, an idle sibling, a sign."""
+    name, labels = check.parts.name, check.parts.labels
+    is_a_trial = check.suite == "packages" and bool(labels)
+    return is_a_trial or "after" in labels or name.endswith((".siblings", ".same_bits", ".nvswitch"))
 
 
 def changed_versions(old: TargetReport, new: TargetReport) -> Iterator[tuple[str, str | None, str | None]]:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from gpu_validate.judge import layers
 from gpu_validate.judge.gpus import usable_addresses
 from gpu_validate.judge.inspections.results import failed, passed, skipped
+from gpu_validate.judge.knowledge.nvml_codes import FAULTS, worded
 from gpu_validate.judge.masks import masks
 from gpu_validate.judge.situation import VENDORS, Situation
 from gpu_validate.report.words import count
-from gpu_validate_suites.contract.drivers import NvmlCode
+from gpu_validate_suites.contract.drivers import NVML_LACKS, NvmlCode
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
@@ -18,9 +19,16 @@ from gpu_validate_suites.probes.machine import pci
 def inspect(seen: Situation) -> Iterator[Result]:
     if not seen.uses_hardware or seen.accelerator not in (*VENDORS, "gpu"):
         return
-    error = seen.monitor.get("error")
-    if error and error["code"] in (NvmlCode.GPU_IS_LOST, NvmlCode.LIB_RM_VERSION_MISMATCH):
-        yield failed(CheckId("devices.monitor"), "monitor", "{call} returned {name} ({code})".format(**error))
+    if error := seen.monitor.get("error"):
+        id, code = CheckId("devices.monitor"), error["code"]
+        if code in (*FAULTS, NvmlCode.LIB_RM_VERSION_MISMATCH):
+            yield failed(id, "monitor", worded(error))
+        elif (
+            code not in (*NVML_LACKS, NvmlCode.LIBRARY_NOT_FOUND)
+            and seen.gpus
+            and not seen.machine.get("tegra")
+        ):
+            yield {**skipped(id, worded(error)), "kind": "monitor-error"}
     if not seen.gpus or not seen.machine:
         return
     yield _bus(seen)
@@ -48,6 +56,7 @@ def _bus(seen: Situation) -> Result:
         f"{gpu['address']} ({gpu['driver'] or 'no driver'})"
         for gpu in gpus
         if gpu["address"] not in taken and not gpu["integrated"] and not pci.is_reserved(gpu)
+        if gpu["driver"] != "radeon"  # which drives only cards from before ROCm
     ]
     if idle and len(gpus) > len(seen.gpus) - _partitions(seen) and not masks(seen, None):
         return failed(id, "gpu-count", f"{message}, and the driver lacks {', '.join(idle)}", layer="pci")

@@ -1,17 +1,21 @@
 """The rest of `expect`: the interpreter, the libraries of each GPU build, and the machine."""
 
+import math
 from collections.abc import Iterator
 
+from gpu_validate.judge.gpus import Gpu, usable
 from gpu_validate.judge.inspections.results import failed, passed, skipped, unanswered
 from gpu_validate.judge.situation import Situation
-from gpu_validate.matrix.keys.expectations import Versions
+from gpu_validate.matrix.keys.expectations import Amount, Versions
+from gpu_validate.report.words import count
+from gpu_validate_suites.contract import grades
 from gpu_validate_suites.contract.frameworks import FRAMEWORKS
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.kinds import Kind
 from gpu_validate_suites.contract.messages import Result
 
 _LIBRARIES = {"cuda": "CUDA", "cudnn": "cuDNN", "nccl": "NCCL", "rocm": "ROCm"}
-_ABOUT_THE_MACHINE = ("gpus", "gpu_name", "gpu_memory", "driver", "shm")
+_ABOUT_THE_MACHINE = ("gpus", "gpu_name", "gpu_memory", "ecc", "nvlink", "power_limit", "driver", "shm")
 
 
 def inspect(seen: Situation) -> Iterator[Result]:
@@ -84,10 +88,11 @@ def _machine(seen: Situation) -> Iterator[Result]:
         ]
         yield _about_each_gpu(seen, "gpu_name", others)
     if expect.gpu_memory:
-        small = [gpu for gpu in gpus if not expect.gpu_memory.met_by(gpu.get("memory"))]
+        small = [gpu for gpu in gpus if not _has_memory(gpu.get("memory"), expect.gpu_memory)]
         yield _about_each_gpu(
             seen, "gpu_memory", [f"{gpu['name']} has {_size(gpu.get('memory'))}" for gpu in small]
         )
+    yield from _settings(seen)
     if expect.driver:
         yield _version(_id("driver"), "the driver", seen.driver_version, expect.driver, "driver-version")
     if expect.shm:
@@ -100,10 +105,57 @@ def _machine(seen: Situation) -> Iterator[Result]:
         )
 
 
-def _about_each_gpu(seen: Situation, key: str, offenders: list[str]) -> Result:
+def _has_memory(size: int | None, wanted: Amount) -> bool:
+    """The driver keeps up to a GiB for itself, and ECC takes a sixteenth of memory that is not HBM."""
+    if size is None or wanted.met_by(size):
+        return size is not None
+    whole, with_ecc = math.ceil(size / 2**30), math.ceil(size * 16 / 15 / 2**30)
+    on_the_box = [whole, *([with_ecc] if with_ecc % 8 == 0 else [])]
+    named = {limit for _, limit in wanted.clauses}
+    sizes = [each * unit for each in on_the_box if size >= 0.9 * each * 2**30 for unit in (2**30, 10**9)]
+    return any(each in named and wanted.met_by(each) for each in sizes)
+
+
+def _settings(seen: Situation) -> Iterator[Result]:
+    expect, gpus = seen.target.expect, usable(seen).values()
+    if expect.ecc is not None:
+        states = {gpu.label: grades.has_ecc(gpu.device, gpu.before) for gpu in gpus}
+        words = {True: "has ECC on", False: "has ECC off", None: "does not say whether ECC is on"}
+        others = [f"{gpu} {words[state]}" for gpu, state in states.items() if state is not expect.ecc]
+        yield _about_each_gpu(seen, "ecc", others, "gpu-setting", "on" if expect.ecc else "off")
+    if expect.nvlink:
+        links = {gpu.label: _active_links(gpu) for gpu in gpus}
+        others = [
+            f"{gpu} does not say what links it has"
+            if active is None
+            else f"{gpu} has {count(active, 'active link')}"
+            for gpu, active in links.items()
+            if not expect.nvlink.met_by(active)
+        ]
+        yield _about_each_gpu(seen, "nvlink", others, "peer-link-degraded")
+    if expect.power_limit:
+        limits = {gpu.label: gpu.before.get("power_limit") for gpu in gpus}
+        others = [
+            f"{gpu} does not give its power limit" if watts is None else f"{gpu} is limited to {watts:g} W"
+            for gpu, watts in limits.items()
+            if not expect.power_limit.met_by(None if watts is None else round(watts))
+        ]
+        yield _about_each_gpu(seen, "power_limit", others, "gpu-setting")
+
+
+def _active_links(gpu: Gpu) -> int | None:
+    if "peer_links" in gpu.before.get("unsupported", ()):
+        return 0
+    return gpu.before.get("peer_links", {}).get("active")
+
+
+def _about_each_gpu(
+    seen: Situation, key: str, offenders: list[str], kind: Kind = "gpu-model", wanted: object = None
+) -> Result:
     met = bool(seen.gpus) and not offenders
-    message = ", ".join(offenders) if seen.gpus else "there is no usable GPU"
-    return _machine_result(key, met, message, getattr(seen.target.expect, key), "gpu-model")
+    message = ", ".join(dict.fromkeys(offenders)) if seen.gpus else "there is no usable GPU"
+    kind = kind if seen.gpus else "gpu-model"
+    return _machine_result(key, met, message, wanted or getattr(seen.target.expect, key), kind)
 
 
 def _machine_result(key: str, met: bool, message: str, wanted: object, kind: Kind) -> Result:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gpu_validate.judge.inspections.results import failed, skipped
 from gpu_validate.judge.situation import Situation
 from gpu_validate.report.model import BROKEN
-from gpu_validate_suites.contract.drivers import Code
+from gpu_validate_suites.contract.drivers import NO_JIT
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
@@ -14,7 +14,6 @@ from gpu_validate_suites.contract.suites import FIRST_COMPUTATION, SUITES
 LISTING = CheckId("devices.list", "native")
 LIBCUDA = CheckId("versions.libcuda")
 CAPABILITIES = CheckId("versions.capabilities")
-_NO_JIT = (Code.JIT_COMPILER_NOT_FOUND, Code.UNSUPPORTED_PTX_VERSION, Code.JIT_COMPILATION_DISABLED)
 
 
 def inspect(seen: Situation) -> Iterator[Result]:
@@ -60,7 +59,7 @@ def _cannot_start(failure: Result) -> bool:
     if failure["name"] == LISTING.name:
         return kind in ("library", "driver", "no-device")
     in_the_compiler = kind == "crash" and "native/hiprtc.py" in failure.get("detail", "")
-    return kind == "compiler" or in_the_compiler or failure.get("data", {}).get("code") in _NO_JIT
+    return kind == "compiler" or in_the_compiler or failure.get("data", {}).get("code") in NO_JIT
 
 
 def _a_framework_computes(seen: Situation) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from gpu_validate.matrix.keys.units import format_bytes, parse_bytes, parse_count
+from gpu_validate.matrix.keys.units import format_bytes, parse_bytes, parse_count, parse_watts
 from gpu_validate_suites.contract.requirements import parse_wanted, version_matches
 
 _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
@@ -38,7 +38,7 @@ class Names(str):
 
 
 class Amount(NamedTuple):
-    """A count or a size in bytes, as comparisons that must all hold."""
+    """A count, watts or a size in bytes, as comparisons that must all hold."""
 
     text: str
     clauses: tuple[tuple[str, int], ...]
@@ -60,6 +60,12 @@ def wanted_size(text: str) -> Amount:
     """Parse a size or a range. A bare size is a minimum."""
     clauses = _clauses(text, ">=", parse_bytes)
     return Amount(",".join(sign + format_bytes(size) for sign, size in clauses), clauses)
+
+
+def wanted_watts(text: str) -> Amount:
+    """Parse watts or a range. A bare number is a minimum."""
+    clauses = _clauses(text, ">=", parse_watts)
+    return Amount(",".join(f"{sign}{watts}W" for sign, watts in clauses), clauses)
 
 
 def _clauses(text: str, bare: str, parse: Callable[[str], int]) -> tuple[tuple[str, int], ...]:

@@ -57,6 +57,14 @@ def parse_count(text: str, least: int = 0) -> int:
     return int(float(text))
 
 
+def parse_watts(text: str) -> int:
+    match = re.fullmatch(rf"{_NUMBER}\s*(k?)(?:w|watts?)?", text.lower())
+    watts = round(float(match[1]) * (1000 if match[2] else 1)) if match else 0
+    if not watts:
+        raise ValueError(f"{text!r} is not a power in watts; write it like 700 or 700W")
+    return watts
+
+
 def parse_rate(text: str) -> float:
     """A floor in GB/s. The case of the B is kept, since a link's Gb/s are an eighth of that."""
     match = re.fullmatch(rf"(?:>=)?\s*{_NUMBER}\s*(?:([MGTmgt][iI]?[Bb])(?:/[sS]|ps))?", text)

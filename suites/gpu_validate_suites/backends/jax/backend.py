@@ -106,7 +106,7 @@ class JaxBackend(Scatters, Collectives, GpuLibraries, Plugins):
     def collectives(self, devices: tuple[str, ...]) -> Sequence[Mapping[str, Outcome]]:
         from gpu_validate_suites.backends.jax.ranks import run_once
 
-        places = [device.place for device in self.accelerators] or jax.devices("cpu")[: len(devices)]
+        places = ([device.place for device in self.accelerators] or jax.devices("cpu"))[: len(devices)]
         if len(places) < len(devices):
             raise Skip("jax has reached no GPU, and has only one device on the host")
         return run_once(devices, tuple(places))

@@ -17,7 +17,8 @@ from gpu_validate_suites.backends.native.hiprtc import CompileError
 from gpu_validate_suites.backends.native.libraries import LoadError
 from gpu_validate_suites.backends.native.startup import context_behind
 from gpu_validate_suites.backends.verify import expect_equal
-from gpu_validate_suites.contract.outcomes import Skip
+from gpu_validate_suites.contract.drivers import NO_JIT
+from gpu_validate_suites.contract.outcomes import DriverError, Skip
 
 SIZE = 65_543  # several blocks, and a tail
 
@@ -72,6 +73,8 @@ def _context_of(device: Device) -> Context:
     try:
         context = context_behind(device.name)
         context.load_kernels()
-    except (LoadError, CompileError) as error:  # the native back end's own checks report it
+    except (LoadError, CompileError, DriverError) as error:  # the native back end's own checks report it
+        if isinstance(error, DriverError) and error.code not in NO_JIT:
+            raise
         raise Skip(f"the native kernels cannot be loaded: {error}") from None
     return context

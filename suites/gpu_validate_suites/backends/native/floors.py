@@ -18,13 +18,12 @@ HOST_SHARE = 0.04  # confidential computing encrypts every copy, and the GPU can
 PEER_SHARE = 0.01  # some processors pass peer traffic between sockets at under 1 GB/s
 
 
-def memory(facts: NativeDevice) -> float:
+def memory(facts: NativeDevice, data_centre: bool) -> float:
     if facts.get("integrated"):
         return 0.0
     peak = 2 * facts.get("memory_clock", 0) * facts.get("memory_bus", 0) / 8 / 1e6
-    server = facts.get("ecc") and not facts.get("watchdog")
     return min(peak, PER_MULTIPROCESSOR * facts["multiprocessors"]) * (
-        SERVER_SHARE if server else DESKTOP_SHARE
+        SERVER_SHARE if data_centre else DESKTOP_SHARE
     )
 
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import binascii
 import math
 from typing import Callable
 
 from gpu_validate_suites.backends.arrays import FLOAT32, Array
+from gpu_validate_suites.backends.capabilities import Load
 from gpu_validate_suites.backends.native import floats, room
 from gpu_validate_suites.backends.native.buffers import POISON, Buffer
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.kernels import BLOCK
-from gpu_validate_suites.backends.native.patterns import Pattern, Tally, scramble
+from gpu_validate_suites.backends.native.patterns import Tally, scramble
 from gpu_validate_suites.contract.outcomes import Mismatch
 
 TILE = 128  # as in kernels.cu
 MOST_TILES_ACROSS = 64
+SEEDS = (1 << 40, 1 << 50)  # of the two operands; the same on every GPU
 SAMPLES = 8  # elements that the host works out for itself
 
 
@@ -26,12 +29,11 @@ def side_for(context: Context, bytes_for_each_element: int) -> int:
     return TILE * max(1, min(wanted, fits, MOST_TILES_ACROSS))
 
 
-class Product:
+class Product(Load):
     def __init__(self, context: Context) -> None:
         self._context = context
         self.side = side_for(context, 4 * FLOAT32.itemsize)
-        self._seeds = (Pattern.fresh().seed, Pattern.fresh().seed)
-        self._operands = [self._operand(seed) for seed in self._seeds]
+        self._operands = [self._operand(seed) for seed in SEEDS]
         self._first, self._latest = self._matrix(), self._matrix()
         self._turn = 0
         self._multiply(self._first)
@@ -45,6 +47,9 @@ class Product:
             what = f"a matrix product on {self._context.name} differs from the first"
             raise wrong.mismatch(what, operation="matmul")
         return rounds * 2 * self.side**3 / sum(seconds)
+
+    def fingerprint(self) -> int:
+        return binascii.crc32(self._context.read(self._first))
 
     def repeat(self, tally: Tally) -> None:
         """Queue the product again, and compare it with the first. That has no NaN, so a NaN differs."""
@@ -73,7 +78,7 @@ class Product:
         tolerance = 32 * self.side * FLOAT32.epsilon  # some 60 standard deviations of the rounding error
         for sample in range(SAMPLES):
             index = scramble(sample) % self.side**2
-            columns = map(self._column, self._seeds, divmod(index, self.side))
+            columns = map(self._column, SEEDS, divmod(index, self.side))
             wanted = math.fsum(a * b for a, b in zip(*columns))
             element = self._first.part(index * FLOAT32.itemsize, FLOAT32.itemsize)
             (got,) = Array(FLOAT32, (1,), self._context.read(element)).values()

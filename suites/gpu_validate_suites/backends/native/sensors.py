@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Iterable, Mapping
 
 from gpu_validate_suites.backends.native.context import Context
+from gpu_validate_suites.contract import grades
 from gpu_validate_suites.probes.gpu import amdgpu, nvml
 
 
@@ -23,3 +24,7 @@ def is_shared(context: Context) -> bool:
     return bool(
         facts.get("integrated") or facts.get("watchdog") or any(sample(context, ["display_active"]).values())
     )
+
+
+def is_data_centre(context: Context) -> bool:
+    return grades.is_data_centre(context.facts, sample(context, grades.READINGS))

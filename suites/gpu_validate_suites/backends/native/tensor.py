@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import binascii
 import itertools
-import os
+import random
 import re
 import struct
 from collections import Counter
 from typing import Callable
 
 from gpu_validate_suites.backends.arrays import FLOAT16, FLOAT32, Array
+from gpu_validate_suites.backends.capabilities import Load
 from gpu_validate_suites.backends.native.buffers import POISON, HostBuffer
 from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.kernels import BLOCK
@@ -39,7 +41,7 @@ def is_supported(arch: str) -> bool:
     return int(arch[3:]) >= 75 if arch.startswith("sm_") else bool(_AMD_WITH_MATRIX_UNITS.fullmatch(arch))
 
 
-class TensorProduct:
+class TensorProduct(Load):
     def __init__(self, context: Context) -> None:
         if not is_supported(context.facts["arch"]):
             raise Skip(f"there is no built-in kernel for {context.facts['arch']}")
@@ -55,9 +57,18 @@ class TensorProduct:
     def run(self, rounds: int, meanwhile: Callable[[], object]) -> float:
         """Multiply fresh operands of the next scale this many times. Returns the operations a second."""
         scale = next(self._scales)
-        operands = _random_halves(SIDE * DEPTH * 2, SCALES[scale])
+        operands = _random_halves(SIDE * DEPTH * 2, SCALES[scale], random.Random())
         _, seconds = self._multiply(operands, f"{scale} values", rounds, meanwhile)
         return rounds * 2 * SIDE * SIDE * DEPTH * self._warps / seconds
+
+    def fingerprint(self) -> int:
+        checksum = 0
+        for scale, exponents in SCALES.items():
+            operands = _random_halves(SIDE * DEPTH * 2, exponents, random.Random(0))
+            checksum = binascii.crc32(
+                self._multiply(operands, f"{scale} values", 1, lambda: None)[0], checksum
+            )
+        return checksum
 
     def _multiply(
         self, operands: bytes, values: str, rounds: int, meanwhile: Callable[[], object]
@@ -90,12 +101,12 @@ class TensorProduct:
             (got,) = Array.of_bits(FLOAT32, [total // RESULTS_OF_A_THREAD & 0xFFFFFFFF]).values()
             if not abs(got - wanted) <= DEPTH * FLOAT32.epsilon * abs(wanted):
                 message = f"{self._what} all agree on {got:.9g}, where {wanted:.9g} is right"
-                raise Inconclusive(message, fix=_TRY_ANOTHER)
+                raise Inconclusive(message, fix=_TRY_ANOTHER, operation="tensor")
 
 
-def _random_halves(count: int, exponents: range) -> bytes:
+def _random_halves(count: int, exponents: range, source: random.Random) -> bytes:
     """Random float16 values. The upper byte of each holds its sign, exponent and two more bits."""
     uppers = bytes(byte & 0x83 | exponents[(byte >> 2 & 31) % len(exponents)] << 2 for byte in range(256))
-    halves = bytearray(os.urandom(2 * count))
+    halves = bytearray(source.getrandbits(16 * count).to_bytes(2 * count, "little"))
     halves[1::2] = halves[1::2].translate(uppers)
     return bytes(halves)

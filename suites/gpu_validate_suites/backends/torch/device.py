@@ -154,7 +154,7 @@ class TorchDevice(Arrays, Compiler, Models, Operators, PinnedCopies, Products, S
     def products(self, side: int) -> Load:
         from gpu_validate_suites.backends.torch.product import TorchProduct
 
-        return TorchProduct(self, self.place, side).run
+        return TorchProduct(self, self.place, side)
 
     def from_numpy(self, values: Any) -> Tensor:
         return torch.from_numpy(values).to(self.place)

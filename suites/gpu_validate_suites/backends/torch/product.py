@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import itertools
 import math
 import time
@@ -11,11 +12,11 @@ import torch
 
 from gpu_validate_suites.backends.arrays import BFLOAT16, FLOAT16
 from gpu_validate_suites.backends.base import Tensor
-from gpu_validate_suites.backends.capabilities import Operators
+from gpu_validate_suites.backends.capabilities import Load, Operators
 from gpu_validate_suites.contract.outcomes import Mismatch, Skip
 
 
-class TorchProduct:
+class TorchProduct(Load):
     def __init__(self, device: Operators, place: Any, side: int) -> None:
         self._device = device
         try:
@@ -31,15 +32,15 @@ class TorchProduct:
         )
         # A faulty unit may be wrong for some values only. The products stay well within the type's range.
         reach = (1 << self.dtype.exponent_bits - 3) - 1
-        scales = [1.0, 2.0**-reach, 2.0**reach]
-        for scale in scales:
+        self._scales = [1.0, 2.0**-reach, 2.0**reach]
+        for scale in self._scales:
             self._refill(scale)
             self._check_against_float32(scale)
-        self._scales = itertools.cycle(scales)
+        self._turns = itertools.cycle(self._scales)
 
     def run(self, rounds: int, meanwhile: Callable[[], object]) -> float:
         """Repeat this many products of fresh operands. Returns the operations a second."""
-        started, scale = time.perf_counter(), next(self._scales)
+        started, scale = time.perf_counter(), next(self._turns)
         self._refill(scale)
         # They take turns in one matrix, so a product that did not run leaves the other one's result.
         products = [(self._left, self._right, self._forward), (self._right, self._left, self._backward)]
@@ -53,9 +54,16 @@ class TorchProduct:
             raise Mismatch(f"{what}, at scale {scale:.3g}, got other bits than the first", operation="matmul")
         return (rounds + len(products)) * 2 * self._side**3 / (time.perf_counter() - started)
 
-    def _refill(self, scale: float) -> None:
+    def fingerprint(self) -> int:
+        sums = []
+        for scale in self._scales:
+            self._refill(scale, torch.Generator(self._left.device).manual_seed(0))
+            sums += [int(each.view(torch.int64).sum()) for each in (self._forward, self._backward)]
+        return binascii.crc32(repr(sums).encode())
+
+    def _refill(self, scale: float, generator: Any = None) -> None:
         for operand in (self._left, self._right):
-            operand.normal_(0, scale)
+            operand.normal_(0, scale, generator=generator)
         torch.matmul(self._left, self._right, out=self._forward)
         torch.matmul(self._right, self._left, out=self._backward)
 

@@ -22,6 +22,7 @@ class Meter:
         self.baseline = baseline  # a `rate` under this would be a regression, so it is worth taking again
         self.progress = progress  # call with the share done, 0 to 1
         self.busy_gpus: Sequence[str] = ()  # by PCI address: the monitor saw another job on them
+        self.mig_instances: Sequence[str] = ()  # the devices that are
         self.remark = ""  # the message of the check, if it passes
         self.metrics: dict[str, Metric] = {}
         self.series: dict[str, list[tuple[float, float]]] = {}

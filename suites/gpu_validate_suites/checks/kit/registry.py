@@ -8,9 +8,13 @@ from typing import Any, Callable, Iterable, Iterator, Literal, NamedTuple, Seque
 
 from gpu_validate_suites.contract.frameworks import Capability, backends_with
 from gpu_validate_suites.contract.ids import CheckId
+from gpu_validate_suites.contract.messages import Planned, planned
 
 Function = TypeVar("Function", bound=Callable[..., None])
 Scope = Literal["device", "gpu", "pair", "backend"]
+
+_MOST_FOR_ALL_PAIRS = 16
+_SPREAD = 8  # one partition of each GPU, in a machine that has eight or fewer
 
 
 class Check(NamedTuple):
@@ -40,6 +44,9 @@ class Case(NamedTuple):
     @property
     def id(self) -> CheckId:
         return CheckId(self.check.name, self.backend, *self.devices, *self.arguments.values())
+
+    def as_planned(self) -> Planned:
+        return planned(self.id, self.backend, self.devices[0] if self.devices else None)
 
 
 _CHECKS: list[Check] = []
@@ -75,12 +82,23 @@ def checks_of(suite: str) -> list[Check]:
     return [each for each in _CHECKS if each.suite == suite]
 
 
+def pairs(gpus: Sequence[str]) -> list[tuple[str, str]]:
+    """Every ordered pair. Of many partitions: each with its neighbours, and all pairs of an even spread."""
+    count = len(gpus)
+    spread = {(2 * part + 1) * count // (2 * _SPREAD) for part in range(_SPREAD)}
+    return [
+        (gpus[one], gpus[other])
+        for one, other in itertools.permutations(range(count), 2)
+        if count <= _MOST_FOR_ALL_PAIRS or abs(one - other) == 1 or {one, other} <= spread
+    ]
+
+
 def cases(checks: Iterable[Check], backend: str, devices: Sequence[str]) -> Iterator[Case]:
     gpus = [name for name in devices if name != "cpu"]
     subjects: dict[Scope, Sequence[tuple[str, ...]]] = {
         "device": [(name,) for name in devices],
         "gpu": [(name,) for name in gpus],
-        "pair": list(itertools.permutations(gpus, 2)),
+        "pair": pairs(gpus),
         "backend": [()],
     }
     for each in checks:

@@ -8,14 +8,20 @@ import re
 from contextlib import suppress
 from typing import Any, Callable, Iterable, cast
 
-from gpu_validate_suites.contract.facts.monitor import GpuReadings, NvmlFacts, Process, RetiredPages
+from gpu_validate_suites.contract.facts.monitor import (
+    READINGS,
+    GpuReadings,
+    NvmlFacts,
+    PeerLinks,
+    Process,
+    RetiredPages,
+)
 from gpu_validate_suites.contract.messages import Publish
 from gpu_validate_suites.probes import files
 from gpu_validate_suites.probes.gpu import kfd
 from gpu_validate_suites.probes.machine import pcie
 
-_NOT_READINGS = ("index", "unsupported", "errors")
-ALL = [key for key in GpuReadings.__annotations__ if key not in _NOT_READINGS]
+_XGMI_BLOCK = "xgmi_wafl"
 
 
 def read(publish: Publish[NvmlFacts], sysfs: str = "/sys") -> None:
@@ -24,7 +30,7 @@ def read(publish: Publish[NvmlFacts], sysfs: str = "/sys") -> None:
         publish({"driver": version})
     bus = f"{sysfs}/bus/pci/devices"
     bound = [pci for pci in files.entries(bus) if os.path.realpath(f"{bus}/{pci}/driver").endswith("/amdgpu")]
-    publish({"gpus": [{"index": index, **sample(pci, ALL, sysfs)} for index, pci in enumerate(bound)]})
+    publish({"gpus": [{"index": index, **sample(pci, READINGS, sysfs)} for index, pci in enumerate(bound)]})
 
 
 def sample(pci: str, keys: Iterable[str], sysfs: str = "/sys") -> GpuReadings:
@@ -76,15 +82,46 @@ class _Card:
         megahertz = self.number("hwmon/*/freq1_input", per=10**6)
         return None if megahertz is None else round(megahertz)
 
-    def errors(self, kind: str) -> int | None:
-        counts = re.findall(rf"^{kind}: (\d+)$", "\n".join(self.texts("ras/*_err_count")), re.MULTILINE)
+    def clock_max(self) -> int | None:
+        return max(map(int, re.findall(r"(?i)(\d+)MHz", self.text("pp_dpm_sclk") or "")), default=None)
+
+    def counters(self) -> dict[str, str]:
+        """The text of each block's error counts. From MI300 on, the files may be named after ACA."""
+        found = {}
+        for name in files.entries(f"{self.folder}/ras"):
+            block = re.fullmatch(r"aca_(\w+)|(\w+)_err_count", name)
+            if block and ": " in (text := files.read(f"{self.folder}/ras/{name}")):
+                found[block[1] or block[2]] = text
+        return found
+
+    def errors(self, kind: str, of_links: bool = False) -> int | None:
+        texts = [text for block, text in self.counters().items() if (block == _XGMI_BLOCK) == of_links]
+        counts = re.findall(rf"^{kind}: (\d+)$", "\n".join(texts), re.MULTILINE)
         return sum(map(int, counts)) if counts else None
+
+    def ecc(self) -> bool | None:
+        """A virtual function need not show its counters, so their absence says nothing there."""
+        if any(self.texts(f"ras/{name}") for name in ("umc_err_count", "aca_umc")):
+            return True
+        is_whole = self.text("mem_info_vram_total") and pcie.slot_is_known(self.pci, self.sysfs)
+        return False if is_whole else None
 
     def retired_pages(self) -> RetiredPages | None:
         for table in self.texts("ras/gpu_vram_bad_pages"):
             flags = [line[-1] for line in table.splitlines() if line]  # page : size : R, P or F
-            return {"count": len(flags), "pending": "P" in flags, "failed": "F" in flags}
+            # Before April 2024, amdgpu printed F for every page that it had retired. `event_state` is newer.
+            reliable = "R" in flags or bool(self.texts("ras/event_state"))
+            return {"count": len(flags), "pending": "P" in flags, "failed": "F" in flags and reliable}
         return None
+
+    def peer_links(self) -> PeerLinks | None:
+        """Not from `xgmi_error`, which is cleared by reading it, and is invalid from MI300 on."""
+        found: PeerLinks = {}
+        if xgmi := kfd.xgmi_peers(self.pci, f"{self.sysfs}/class/kfd/kfd/topology/nodes"):
+            found.update({"hive": f"{xgmi[0]:x}", "active": len(xgmi[1])})
+        if (uncorrected := self.errors("ue", of_links=True)) is not None:
+            found["errors"] = {"uncorrected": uncorrected, "corrected": self.errors("ce", of_links=True) or 0}
+        return {"active": 0, **found} if found else None
 
     def link(self, key: str) -> int | None:
         return pcie.link(self.pci, self.sysfs).get(key)
@@ -119,20 +156,32 @@ READERS: dict[str, Callable[[_Card], Any]] = {
     "model": lambda card: card.text("product_name"),
     "uuid": _Card.uuid,
     "pci": lambda card: card.pci,
+    "serial": lambda card: card.text("serial_number"),
+    "vbios": lambda card: card.text("vbios_version"),
+    "numa_node": lambda card: pcie.numa_node(card.pci, card.sysfs),
     "memory_total": lambda card: card.number("mem_info_vram_total"),
     "memory_free": _Card.memory_free,
     "display_active": lambda card: "enabled" in card.texts("drm/card*/card*-*/enabled"),
+    "ecc": _Card.ecc,
     "ecc_corrected": lambda card: card.errors("ce"),
     "ecc_uncorrected": lambda card: card.errors("ue"),
+    "ecc_deferred": lambda card: card.errors("de"),
     "retired_pages": _Card.retired_pages,
     "clock": _Card.clock,
+    "clock_max": _Card.clock_max,
     "temperature": lambda card: card.temperature("input"),
     "temperature_limit": lambda card: card.temperature("crit"),
+    "memory_temperature": lambda card: card.number("hwmon/*/temp3_input", per=1000),
+    "memory_temperature_limit": lambda card: card.number("hwmon/*/temp3_crit", per=1000),
     "power": lambda card: card.number("hwmon/*/power1_average", "hwmon/*/power1_input", per=10**6),
     "power_limit": lambda card: card.number("hwmon/*/power1_cap", per=10**6),
     "link_gen": lambda card: card.link("link_gen"),
     "link_gen_max": lambda card: card.link("link_gen_max"),
     "link_width": lambda card: card.link("link_width"),
     "link_width_max": lambda card: card.link("link_width_max"),
+    "card_width": lambda card: card.link("card_width"),
+    "slot_known": lambda card: pcie.slot_is_known(card.pci, card.sysfs),
+    "link_replays": lambda card: card.number("pcie_replay_count"),
+    "peer_links": _Card.peer_links,
     "processes": _Card.processes,
 }

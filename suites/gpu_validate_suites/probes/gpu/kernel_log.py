@@ -10,25 +10,46 @@ from gpu_validate_suites.contract.facts.monitor import FELL_OFF_THE_BUS, Event
 
 _ADDRESS = r"([0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})"
 _XID = re.compile(rf"NVRM: Xid \((?:PCI:)?{_ADDRESS}[^)]*\): (\d+)")
-# The same event with no number. NVIDIA spreads one form of it over several lines of one record.
+_SXID = re.compile(rf"SXid \((?:PCI:)?{_ADDRESS}[^)]*\): \d+, (?!Severity |Data )")
+# The same event as Xid 79. NVIDIA spreads one form of it over several lines of one record.
 _LOST = re.compile(rf"(?:NVRM:|amdgpu) .*?{_ADDRESS}.*(?:fallen off the bus|device lost from bus)")
+# amdgpu has no numbers. These are the subjects of the messages that the judge knows.
+_AMDGPU = re.compile(
+    rf"amdgpu {_ADDRESS}.*(?i:hardware error|poison|reset|recovery failed|threshold|SMU: |CTF|throttl)"
+)
+MOST_EVENTS = 500
 
 
 def events() -> list[Event] | None:
-    """The latest of each Xid on each GPU, or None if the log cannot be read."""
-    latest: dict[tuple[str, int], Event] = {}
+    """The latest of each kind of message on each device, or None if the log cannot be read."""
+    latest: dict[tuple[str, object], Event] = {}
     try:
         for line in _lines():
-            header = re.match(r"\d+,(\d+),[^;]*;(.*)", line)
-            match = header and (_XID.search(line) or _LOST.search(line))
-            if header and match:
-                pci, xid = f"{match[1].lower()}.0", int(match[2]) if match.re is _XID else FELL_OFF_THE_BUS
-                # The process may be another user's.
-                text = re.sub(r"(pid|name)=[^,]*, ", "", header[2].replace("\\x0a", " "))[:200]
-                latest[pci, xid] = {"pci": pci, "xid": xid, "sequence": int(header[1]), "text": text}
+            if event := _event(line):
+                latest[event["pci"], _kind(event)] = event
     except OSError:
         return None
-    return list(latest.values())
+    return sorted(latest.values(), key=lambda event: event["sequence"])[-MOST_EVENTS:]
+
+
+def _event(line: str) -> Event | None:
+    header = re.match(r"\d+,(\d+),[^;]*;(.*)", line)
+    match = header and next(filter(None, (each.search(line) for each in (_XID, _SXID, _LOST, _AMDGPU))), None)
+    if not header or not match:
+        return None
+    xid = int(match[2]) if match.re is _XID else FELL_OFF_THE_BUS if match.re is _LOST else None
+    # The process may be another user's.
+    text = re.sub(r"(pid|name)=[^,]*, |(?i:\b(for|by|in) process\b.*)", "", header[2].replace("\\x0a", " "))
+    return {"pci": f"{match[1].lower()}.0", "xid": xid, "sequence": int(header[1]), "text": text[:200]}
+
+
+def _kind(event: Event) -> object:
+    """What a later message must share with an earlier one to replace it."""
+    if event["xid"]:
+        return event["xid"], " Fatal " in event["text"]
+    if "SXid" in event["text"]:
+        return tuple(event["text"].split(",")[:2])
+    return re.sub(r"0x\w+|[1-9]\d*", "N", event["text"])  # a count of 0 replaces no other
 
 
 def _lines() -> Iterator[str]:

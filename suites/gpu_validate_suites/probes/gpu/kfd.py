@@ -9,8 +9,11 @@ from gpu_validate_suites.probes.files import entries, read
 
 TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
 AMD = 0x1002
+XGMI = 11  # a type of link
 # The topology has no flag for the graphics that are part of a processor.
-INTEGRATED = re.compile(r"gfx(90[29c]|103[3567]|1103|115\w)")
+INTEGRATED = re.compile(r"gfx(90[29c]|103[3567]|1103|115[02-9a-f])")
+STRIX_HALO = "gfx1151"  # is too, but it is sold to compute on, and so counts as a GPU
+BEFORE_ROCM = re.compile(r"gfx[0-8]\w\w")  # the kernel lists them, and the runtime passes over them
 
 
 def gpus() -> list[KfdGpu]:
@@ -30,6 +33,20 @@ def gpus() -> list[KfdGpu]:
                 }
             )
     return found
+
+
+def xgmi_peers(pci: str, topology: str) -> tuple[int, set[str]] | None:
+    """The hive of a GPU, and the other GPUs that it has an XGMI link to. None if it is in no hive."""
+    nodes = {int(node): properties(f"{topology}/{node}") for node in entries(topology) if node.isdigit()}
+    gpus = {node: pci_address(values)[:-1] for node, values in nodes.items() if values.get("simd_count")}
+    own = next((node for node, gpu in gpus.items() if gpu == pci[:-1]), None)
+    if own is None or not nodes[own].get("hive_id"):
+        return None
+    folder = f"{topology}/{own}/io_links"
+    links = [properties(f"{folder}/{link}") for link in entries(folder)]
+    ends = [link.get("node_to", own) for link in links if link.get("type") == XGMI]
+    # A container cannot read the nodes that it was not granted.
+    return nodes[own]["hive_id"], {gpus.get(end, str(end)) for end in ends} - {gpus[own]}
 
 
 def properties(node: str) -> dict[str, int]:

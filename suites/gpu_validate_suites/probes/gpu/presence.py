@@ -23,8 +23,10 @@ _TEGRA_NODES = ("/dev/nvhost-ctrl-gpu", "/dev/nvhost-gpu", "/dev/nvgpu")
 def describe() -> MachineFacts:
     bus, topology = pci.gpus(), kfd.gpus()
     integrated = {gpu["pci"] for gpu in topology if gpu["integrated"]}
+    for_compute = {gpu["pci"] for gpu in topology if gpu["arch"] == kfd.STRIX_HALO}
     for gpu in bus:
         gpu["integrated"] |= gpu["address"] in integrated
+        gpu["integrated"] &= gpu["address"] not in for_compute
     has_nvidia = any(gpu["vendor"] == "cuda" for gpu in bus) or os.path.isdir(nvidia_module.PROC)
     return {
         "pci": bus,
@@ -80,6 +82,8 @@ def may_hide_a_driver() -> bool:
 
 
 def in_container() -> bool:
+    if read("/run/systemd/container") not in ("", "wsl"):  # LXC, whose variable only process 1 has
+        return True
     return any(map(os.path.exists, _CONTAINER_FILES)) or any(map(os.environ.get, _CONTAINER_VARIABLES))
 
 

@@ -6,11 +6,12 @@ import os
 
 from gpu_validate_suites.contract.facts.machine import PciGpu
 from gpu_validate_suites.probes.files import entries, read
+from gpu_validate_suites.probes.machine.pcie import AMD_PROCESSORS
 
 PCI_DEVICES = "/sys/bus/pci/devices"
 VENDORS = {"0x10de": "cuda", "0x1002": "rocm"}
 GPU_CLASSES = ("0x03", "0x12")  # display controllers, 3D ones among them, and processing accelerators
-AMD_PROCESSORS = "0x1022"
+STRIX_HALO = "0x1586"  # the device id of `kfd.STRIX_HALO`
 
 
 def gpus() -> list[PciGpu]:
@@ -24,12 +25,13 @@ def gpus() -> list[PciGpu]:
         # A virtual function is a share of a GPU that is listed already.
         if kind.startswith(GPU_CLASSES) and not os.path.islink(f"{folder}/physfn"):
             link = f"{folder}/driver"
+            in_a_processor = kind.startswith("0x03") and parent(address) in processor_slots
             found.append(
                 {
                     "address": address,
                     "vendor": VENDORS[vendor],
                     "driver": os.path.basename(os.readlink(link)) if os.path.islink(link) else None,
-                    "integrated": kind.startswith("0x03") and parent(address) in processor_slots,
+                    "integrated": in_a_processor and read(f"{folder}/device") != STRIX_HALO,
                 }
             )
     return found

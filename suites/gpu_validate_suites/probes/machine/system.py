@@ -29,6 +29,8 @@ RELEVANT_VARIABLES = (
     "XLA_FLAGS",
 )
 
+_CAP_IPC_LOCK = 14
+
 # glibc's index of the leaf, the register (eax to edx) and the bit.
 _CPUID_BITS = {
     "sse4_2": (0, 2, 20),
@@ -113,5 +115,12 @@ def _shared_and_locked_memory() -> SystemFacts:
     shm = os.statvfs("/dev/shm") if os.path.isdir("/dev/shm") else None
     return {
         "shm": shm.f_blocks * shm.f_frsize if shm else None,
-        "memlock": None if memlock == resource.RLIM_INFINITY else memlock,
+        "memlock": None if memlock == resource.RLIM_INFINITY or _may_lock_any_amount() else memlock,
     }
+
+
+def _may_lock_any_amount() -> bool:
+    """CAP_IPC_LOCK lifts the limit, though not from within a user namespace."""
+    capabilities = int(_field(read("/proc/self/status"), r"^CapEff:\s*(\w+)") or "0", 16)
+    in_the_first_namespace = read("/proc/self/uid_map").split() in ([], ["0", "0", "4294967295"])
+    return bool(capabilities >> _CAP_IPC_LOCK & 1) and in_the_first_namespace

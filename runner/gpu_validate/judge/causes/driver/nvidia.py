@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from gpu_validate.judge import layers
 from gpu_validate.judge.causes import cures
-from gpu_validate.judge.causes.dependents import joined, outage
+from gpu_validate.judge.causes.dependents import behind, joined, outage
 from gpu_validate.judge.causes.rule import Finding, cause
+from gpu_validate.judge.gpus import gpu_named
 from gpu_validate.judge.inspections.native import LIBCUDA
 from gpu_validate.judge.knowledge.versions import release
 from gpu_validate.judge.situation import Failure, Situation
@@ -229,12 +230,15 @@ def compat_unsupported_gpu(seen: Situation) -> Iterator[Finding]:
 def fabric_manager_down(seen: Situation) -> Iterator[Finding]:
     """The GPUs are joined by NVSwitch, and its Fabric Manager is not running or is of another version."""
     down = outage(seen, "cuda")
+    version, listed = seen.driver_version, len(layers.in_nvml(seen))
+    fix = version and f"sudo systemctl enable --now nvidia-fabricmanager  # on the host; it must be {version}"
+    if unregistered := seen.failures("fabric-manager-down"):
+        devices = list(dict.fromkeys(each.device or "" for each in unregistered))
+        labels = ", ".join(gpu_named(seen, each).label for each in devices)
+        summary = f"the NVSwitch fabric is not ready for {labels}"
+        failures = joined(unregistered, seen.failures("peer-link-degraded"), behind(seen, devices))
+        yield Finding(summary, failures, [unregistered[0].message], fix)
     if down and down.code == Code.SYSTEM_NOT_READY:
-        version, listed = seen.driver_version, len(layers.in_nvml(seen))
-        fix = (
-            version
-            and f"sudo systemctl enable --now nvidia-fabricmanager  # on the host; it must be {version}"
-        )
         evidence = [down.message, f"NVML lists {count(listed, 'GPU')}" if listed else None]
         yield Finding("the NVSwitch fabric is not ready, so CUDA cannot start", down.failures, evidence, fix)
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from gpu_validate.judge import layers
 from gpu_validate.judge.causes.dependents import behind, joined, unmet
 from gpu_validate.judge.causes.driver.handover import CDI_ERRORS
-from gpu_validate.judge.causes.hardware.faults import by_gpu
+from gpu_validate.judge.causes.hardware.sick import by_gpu
 from gpu_validate.judge.causes.rule import Finding, cause, headline
-from gpu_validate.judge.gpus import gpu_named, usable
-from gpu_validate.judge.inspections.health import holders
+from gpu_validate.judge.gpus import Gpu, gpu_named, usable
+from gpu_validate.judge.inspections.health.readiness import IDLE_USE, holders
 from gpu_validate.judge.masks import masks
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.model import Side
@@ -78,23 +78,23 @@ def device_refused(seen: Situation) -> Iterator[Finding]:
 def gpu_busy(seen: Situation) -> Iterator[Finding]:
     """Another process has the GPU to itself, or holds its memory, or its compute mode admits nobody. A
     warning while there is room for both."""
-    readings = {name: gpu.before for name, gpu in usable(seen).items()}
+    gpus = usable(seen)
 
     def is_crowded_out(failure: Failure) -> bool:
-        gpu, code = readings.get(failure.device or "", {}), failure.data.get("code")
-        full = gpu.get("processes") or 2 * gpu.get("memory_free", 1) < gpu.get("memory_total", 0)
+        gpu, code = gpus.get(failure.device or "", Gpu("")), failure.data.get("code")
+        free, total = gpu.before.get("memory_free", 1), gpu.before.get("memory_total", 0)
+        full = gpu.before.get("processes") or 2 * free < total
         no_room = code == Code.OUT_OF_MEMORY or failure.kind == "not-covered" or failure.search(_NO_ROOM)
-        return bool(
-            failure.kind == "gpu-busy"
-            or code == Code.DEVICE_UNAVAILABLE
-            or failure.search(_UNAVAILABLE)
-            or (full and no_room)
-        )
+        refused = code == Code.DEVICE_UNAVAILABLE or failure.search(_UNAVAILABLE)
+        mode = gpu.before.get("compute_mode") or gpu.device.get("compute_mode", "default")
+        # A sick GPU refuses in the same words. Where nothing tells of the GPU, the words have to do.
+        held = full or mode != "default" or free < (1 - IDLE_USE) * total or not (gpu.before or gpu.device)
+        return bool(failure.kind == "gpu-busy" or (refused and held) or (full and no_room))
 
     notes = dict(by_gpu(seen, seen.notes("gpu-busy")))
     for label, own in by_gpu(seen, list(filter(is_crowded_out, seen.failures()))):
         notes.pop(label, None)
-        gpu = readings.get(own[0].device or "", {})
+        gpu = gpu_named(seen, own[0].device).before
         evidence = [
             headline(own[0]),
             f"{gpu['memory_free'] // MIB} of {gpu['memory_total'] // MIB} MiB were free"
@@ -165,6 +165,24 @@ def gpu_model(seen: Situation) -> Iterator[Finding]:
     """A GPU is not the model, or does not have the memory, that `expect` asks for."""
     if failures := unmet(seen, "gpu-model"):
         yield Finding(failures[0].message, failures, [each.message for each in failures[1:]], separate=True)
+
+
+@cause(
+    "gpu-setting",
+    "machine",
+    remedy=(
+        "Change the setting (`sudo nvidia-smi -e 1` and a reboot for ECC; `sudo nvidia-smi -pl WATTS` or "
+        "`sudo amd-smi set --power-cap` for the limit), or change `expect`."
+    ),
+)
+def gpu_setting(seen: Situation) -> Iterator[Finding]:
+    """A GPU's ECC mode or power limit is not what `expect` asks for."""
+    for failure in unmet(seen, "gpu-setting"):
+        fix = None
+        if seen.accelerator == "cuda" and failure.subject == "ecc" and "has ECC" in failure.message:
+            mode = int(bool(seen.target.expect.ecc))
+            fix = f"sudo nvidia-smi -e {mode} && sudo reboot  # or change `expect.ecc`"
+        yield Finding(failure.message, [failure], fix=fix)
 
 
 @cause(

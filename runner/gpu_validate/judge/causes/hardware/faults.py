@@ -1,61 +1,26 @@
-"""Faulty hardware."""
+"""GPUs that have stopped working, or whose driver says so."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from gpu_validate.judge import layers
-from gpu_validate.judge.causes.dependents import behind, joined, outage
-from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline
-from gpu_validate.judge.gpus import gpu_named, usable, usable_addresses
-from gpu_validate.judge.knowledge.xids import xid_in_a_log
-from gpu_validate.judge.situation import Failure, Situation
-from gpu_validate_suites.contract.drivers import Code, NvmlCode
+from gpu_validate.judge.causes.dependents import behind, joined, outage, takes_part
+from gpu_validate.judge.causes.hardware.sick import (
+    beyond_the_checks,
+    by_gpu,
+    missing_gpus,
+    reset_command,
+    sick,
+)
+from gpu_validate.judge.causes.rule import Finding, cause, headline
+from gpu_validate.judge.gpus import gpu_named, usable_addresses
+from gpu_validate.judge.knowledge.kernel_messages import signs_of
+from gpu_validate.judge.knowledge.nvml_codes import worded
+from gpu_validate.judge.situation import Situation
+from gpu_validate.report.words import count
+from gpu_validate_suites.contract.drivers import STICKY, Code, NvmlCode
 from gpu_validate_suites.contract.facts.monitor import FELL_OFF_THE_BUS, Event
-from gpu_validate_suites.contract.kinds import Kind
 
-_ECC = r"uncorrectable ECC error|ECC_UNCORRECTABLE|hipErrorECCNotCorrectable"
-
-
-def by_gpu(seen: Situation, failures: Sequence[Failure]) -> Iterator[tuple[str, list[Failure]]]:
-    """A label for each physical GPU, with its failures and those of its partitions."""
-    addresses = {name: gpu.pci for name, gpu in usable(seen).items()}
-    for own in grouped(failures, lambda each: addresses.get(each.device or "") or each.device).values():
-        yield gpu_named(seen, own[0].device).label, own
-
-
-def _reset(seen: Situation, failure: Failure) -> str:
-    address = gpu_named(seen, failure.device).pci
-    if not address:
-        return "sudo reboot"
-    return (
-        f"sudo amd-smi reset --gpureset --gpu {address}"
-        if seen.accelerator == "rocm"
-        else f"sudo nvidia-smi --gpu-reset -i {address}"
-    )
-
-
-def _sick(
-    seen: Situation,
-    kind: Kind,
-    what: str,
-    fix: str | None = None,
-    *,
-    errors: Sequence[Failure] = (),
-    breaks: bool = True,
-) -> Iterator[Finding]:
-    """A cause for each GPU that has this fault now, and a warning for each whose log says that it once did.
-
-    `{reset}` in the fix becomes a command. A fault that `breaks` a GPU explains all that failed on it.
-    """
-    notes = dict(by_gpu(seen, seen.notes(kind)))
-    for gpu, own in by_gpu(seen, joined(seen.failures(kind), errors)):
-        dependents = behind(seen, [each.device or "" for each in own]) if breaks else []
-        evidence = [headline(each) for each in [*own[:3], *notes.pop(gpu, [])]]
-        yield Finding(
-            f"{gpu} {what}", joined(own, dependents), evidence, fix and fix.format(reset=_reset(seen, own[0]))
-        )
-    for gpu, own in notes.items():
-        summary = f"{gpu} had a fault before this run, by the kernel log"
-        yield Finding(summary, evidence=[own[0].message], fix=fix and fix.format(reset=_reset(seen, own[0])))
+_OFF_THE_BUS = "has fallen off the bus"
 
 
 @cause(
@@ -64,41 +29,33 @@ def _sick(
     remedy="Power the machine off and on. If it recurs, check the GPU's power cables, seating and cooling.",
     tell="`nvidia-smi` says `GPU is lost` or `Unknown Error` for it, and `lspci` may show `rev ff`.",
     signs=[
-        xid_in_a_log("gpu-lost"),
-        r"fallen off the bus",
+        *signs_of("gpu-lost"),
         r"GPU is lost",
         r"Unable to determine the device handle for GPU",
-        r"device lost from bus",
         r"GPU_IS_LOST|NVMLError_GpuIsLost|Unable to change power state from D3\w+ to D0",
     ],
 )
 def gpu_lost(seen: Situation) -> Iterator[Finding]:
     """A GPU has dropped off the PCI bus. A warning if it is not one of the target's, or works again."""
-    yield from _sick(seen, "gpu-lost", "has fallen off the bus")
-    # One that the compute driver no longer lists has no check of its own.
-    judged = [gpu.before for gpu in usable(seen).values()] if "health" in seen.target.selected_suites else ()
-    lost = [gpu for gpu in layers.in_nvml(seen) if layers.is_lost(gpu) and gpu not in judged]
-    evidence = [f"NVML reports GPU {gpu['index']} as lost (15)" for gpu in lost]
-    error = seen.monitor.get("error")
-    by_nvml = seen.failures("monitor") if error and error["code"] == NvmlCode.GPU_IS_LOST else []
-    logged = _logged_as_lost(seen)
-    down = outage(seen)
-    failures = joined(by_nvml, down.failures if down and down.is_vague else seen.failures("gpu-count"))
-    if lost or by_nvml or (logged and failures):
-        names = [each["pci"] for each in logged] or [str(gpu["index"]) for gpu in lost]
-        evidence += [*(each["text"] for each in logged), *(each.message for each in failures[:1])]
-        yield Finding(
-            f"{'GPU ' + ', '.join(names) if names else 'a GPU'} has fallen off the bus", failures, evidence
-        )
+    yield from sick(seen, "gpu-lost", _OFF_THE_BUS)
+    if (logged := _logged_as_lost(seen)) and (failures := missing_gpus(seen)):
+        names = ", ".join(each["pci"] for each in logged)
+        evidence = [*(each["text"] for each in logged), failures[0].message]
+        yield Finding(f"GPU {names} {_OFF_THE_BUS}", joined(failures, seen.failures("monitor")), evidence)
+        return
+    yield from beyond_the_checks(seen, "gpu-lost", _OFF_THE_BUS)
+    down, error = outage(seen, "cuda"), seen.monitor.get("error")
+    if down and down.code == Code.UNKNOWN and error and error["code"] == NvmlCode.UNKNOWN:
+        summary = "neither CUDA nor NVML gets an answer, as when a GPU has fallen off the bus"
+        yield Finding(summary, down.failures, [down.message, worded(error)])
 
 
 def _logged_as_lost(seen: Situation) -> list[Event]:
     """Of the target's own GPUs, those that the kernel saw go and that have not come back."""
-    answering = {gpu.get("pci") for gpu in layers.in_nvml(seen) if not layers.is_lost(gpu)}
+    answering = {gpu.get("pci") for gpu in layers.in_nvml(seen) if not gpu["errors"]}
     answering.update(usable_addresses(seen))
-    granted = [gpu["pci"] for gpu in layers.in_nvidia_module(seen)] + [
-        gpu["pci"] for gpu in layers.in_kfd(seen)
-    ]
+    granted = [gpu["pci"] for gpu in layers.in_nvidia_module(seen)]
+    granted += [gpu["pci"] for gpu in layers.in_kfd(seen)]
     return [
         event
         for event in seen.monitor.get("kernel_log") or ()
@@ -109,114 +66,126 @@ def _logged_as_lost(seen: Situation) -> list[Event]:
 
 
 @cause(
-    "row-remap-failed",
+    "insufficient-power",
     "machine",
-    remedy="Replace the GPU.",
-    tell="`nvidia-smi -q -d ROW_REMAPPER` says `Remapping Failure Occurred: Yes`.",
-    signs=[xid_in_a_log("row-remap-failed"), r"Remapping Failure Occurred\s*: Yes"],
+    remedy="Power the machine off, and connect every power cable of the GPU firmly.",
+    signs=[
+        *signs_of("insufficient-power"),
+        r"NVML_ERROR_INSUFFICIENT_POWER|(?i:insufficient external power)",
+    ],
 )
-def row_remap_failed(seen: Situation) -> Iterator[Finding]:
-    """The GPU could not take bad memory out of use. A warning if only an earlier Xid 64 says so."""
-    return _sick(seen, "row-remap-failed", "has bad memory that it cannot take out of use", breaks=False)
+def insufficient_power(seen: Situation) -> Iterator[Finding]:
+    """A power cable of the GPU is loose or missing. A warning if only an earlier Xid 54 says so."""
+    for find in (sick, beyond_the_checks):
+        yield from find(seen, "insufficient-power", "lacks a power cable")
 
 
 @cause(
-    "ecc-uncorrectable",
+    "gpu-needs-reset",
     "machine",
-    remedy="Reset the GPU, or reboot. If it recurs, replace the GPU.",
-    tell="`nvidia-smi -q -d ECC` shows a volatile uncorrectable count above 0. The aggregate one is history.",
-    signs=[xid_in_a_log("ecc-uncorrectable"), _ECC],
+    remedy="Reset the GPU, or reboot. `sudo dmesg | grep Xid` says what led to it.",
+    tell="`nvidia-smi -q` shows a `GPU Recovery Action` other than None, or `GPU requires reset`.",
+    signs=[r"GPU requires reset|NVML_ERROR_RESET_REQUIRED", r"GPU Recovery Action\s*: (Reset|Reboot|Drain)"],
 )
-def ecc_uncorrectable(seen: Situation) -> Iterator[Finding]:
-    """The GPU's memory has had an error that ECC could not correct. A warning if only an earlier Xid says
-    so."""
-    errors = [
-        each for each in seen.errors() if each.data.get("code") == Code.ECC_UNCORRECTABLE or each.search(_ECC)
-    ]
-    fix = "{reset}  # or reboot; if it recurs, replace the GPU"
-    yield from _sick(seen, "ecc-uncorrectable", "has uncorrectable memory errors", fix, errors=errors)
-    if unplaced := [each for each in errors if each in seen.unexplained]:
-        down = outage(seen)
-        failures = joined(unplaced, down.failures if down else [])
-        yield Finding("a GPU has uncorrectable memory errors", failures, [headline(unplaced[0])])
-
-
-@cause(
-    "row-remap-pending",
-    "machine",
-    remedy="Reset the GPU, or reboot.",
-    tell="`nvidia-smi -q -d ROW_REMAPPER,PAGE_RETIREMENT` says `Pending: Yes`.",
-    signs=[xid_in_a_log("row-remap-pending"), r"Pending( Page Blacklist)?\s*: Yes"],
-)
-def row_remap_pending(seen: Situation) -> Iterator[Finding]:
-    """The GPU has found bad memory, which stays in use until a reset. A warning if only an earlier Xid 63
-    says so."""
-    what = "has bad memory that stays in use until a reset"
-    return _sick(seen, "row-remap-pending", what, "{reset}  # or reboot", breaks=False)
+def gpu_needs_reset(seen: Situation) -> Iterator[Finding]:
+    """The driver says that the GPU must be reset before it is used again."""
+    fix = "{reset}  # or reboot, if that is refused; `sudo dmesg | grep Xid` says what led to it"
+    for find in (sick, beyond_the_checks):
+        yield from find(seen, "gpu-needs-reset", "needs a reset", fix)
 
 
 @cause(
     "xid-logged",
     "machine",
-    remedy="Reset the GPU, or reboot. If it recurs, send the output of nvidia-bug-report.sh to the vendor.",
-    tell="Xids 13, 31, 43 and 45 come from a program's own bugs, and are not this.",
-    signs=[
-        xid_in_a_log("xid-logged"),
-        r"uncorrectable NVLink error|Timeout waiting for RPC from GSP|GPU requires reset",
-    ],
+    remedy=(
+        "Reset the GPU, or reboot. If it recurs, send the kernel's log to the vendor: for NVIDIA, the output "
+        "of nvidia-bug-report.sh."
+    ),
+    tell="Xids 13, 31, 43 and 45, and amdgpu's page faults, come from a program's bugs, and are not this.",
+    signs=[*signs_of("xid-logged"), r"Timeout waiting for RPC from GSP"],
 )
 def xid_logged(seen: Situation) -> Iterator[Finding]:
-    """The driver logged an error of NVLink (Xid 74), of the ECC rate (92) or of the GPU's firmware (119,
-    120). A warning if that was before the run."""
-    return _sick(seen, "xid-logged", "logged a hardware error during the run")
-
-
-@cause("memory-error", "machine", remedy="Replace the GPU. If its memory is overclocked, undo that first.")
-def memory_error(seen: Situation) -> Iterator[Finding]:
-    """The GPU's memory read back other bits than were written to it."""
-    errors = [
-        each for each in seen.failures("mismatch") if each.backend == "native" and "pattern" in each.data
-    ]
-    return _sick(seen, "memory-error", "has memory that does not keep what is written to it", errors=errors)
+    """The driver logged an error of the GPU, its firmware, an NVLink or an NVSwitch: an Xid, an SXid, or one
+    of amdgpu's messages. A warning if that was before the run, or if the hardware went on working."""
+    yield from sick(seen, "xid-logged", "logged a hardware error during the run")
+    fix = "Reboot the machine. If it recurs, send the output of nvidia-bug-report.sh to the vendor."
+    if failures := [each for each in seen.failures("xid-logged") if not each.device]:
+        across = [each for each in seen.failures() if len(each.gpus) > 1 or takes_part(each, ())]
+        yield Finding(
+            "an NVSwitch failed during the run", joined(failures, across), [failures[0].message], fix
+        )
+    elif notes := [each.message for each in seen.notes("xid-logged") if not each.device]:
+        yield Finding("an NVSwitch has logged an error", (), notes, fix)
 
 
 @cause(
-    "peer-copy-corrupt",
+    "inforom-corrupt",
+    "machine",
+    remedy="Ask the vendor to write the InfoROM again, or to replace the GPU.",
+    signs=[r"(?i)infoROM is corrupted|CORRUPTED_INFOROM"],
+)
+def inforom_corrupt(seen: Situation) -> Iterator[Finding]:
+    """The GPU's own record of its errors and repairs is damaged, so bad memory may be back in use."""
+    yield from sick(seen, "inforom-corrupt", "has a corrupt InfoROM", breaks=False)
+    yield from beyond_the_checks(seen, "inforom-corrupt", "has a corrupt InfoROM")
+
+
+@cause(
+    "monitor-error",
     "machine",
     remedy=(
-        "Boot with `iommu=pt` on the kernel's command line, or turn PCIe ACS off in the firmware. "
-        "Until then, "
-        "NCCL_P2P_DISABLE=1 keeps collectives off that path."
+        "See what `nvidia-smi -q` and `sudo dmesg | grep NVRM` say, and reboot. For an interrupt error that "
+        "recurs, update the machine's firmware and try another slot."
     ),
-    tell=(
-        "`sudo lspci -vvv | grep ACSCtl` shows `SrcValid+`, or /proc/cmdline has an IOMMU on without "
-        "`iommu=pt`."
-    ),
-    signs=[
-        r"AMD-Vi: Event logged \[IO_PAGE_FAULT",
-        r"DMAR: \[DMA (Read|Write).*fault",
-        r"peer access is not supported between these two devices",
-    ],
+    signs=[r"NVML_ERROR_IRQ_ISSUE|NVRM: .*interrupts? (is|are) not (being received|working)"],
 )
-def peer_copy_corrupt(seen: Situation) -> Iterator[Finding]:
-    """Copies to and from the host are right, and copies between GPUs are not."""
-    wrong_alone = {
-        each.device for each in seen.failures() if each.backend == "native" and len(each.gpus) == 1
-    }
-    pairs = [
+def monitor_error(seen: Situation) -> Iterator[Finding]:
+    """NVML gave an error in place of a reading, so the GPU's health is not known. A warning, unless it says
+    that the GPU's interrupts fail."""
+    if notes := seen.notes("monitor-error"):
+        said = [f"{gpu_named(seen, each.device).label or 'NVML'}: {each.message}" for each in notes]
+        yield Finding("NVML gave errors, so not all of the GPUs' health is known", (), said)
+    for label, own in by_gpu(seen, seen.failures("monitor-error")):
+        failures = joined(own, behind(seen, [each.device or "" for each in own]))
+        yield Finding(f"{label} has a fault in its interrupts", failures, [own[0].message])
+    yield from beyond_the_checks(seen, "monitor-error", "has a fault in its interrupts")
+
+
+@cause(
+    "gpu-fault",
+    "machine",
+    remedy="Reset the GPU, or reboot, and test again. If it recurs, replace the GPU.",
+    tell="`sudo dmesg` shows an Xid or a message of amdgpu from that moment.",
+    signs=[r"CUDA_ERROR_CONTAINED|Invalid access of peer GPU memory over nvlink or a hardware error"],
+)
+def gpu_fault(seen: Situation) -> Iterator[Finding]:
+    """A GPU stopped one of the built-in kernels with an exception, or refused a context though nothing holds
+    it."""
+    codes = (*STICKY, Code.DEVICE_UNAVAILABLE)
+    faults = [
         each
-        for each in seen.failures("mismatch")
-        if len(each.gpus) == 2 and wrong_alone.isdisjoint(each.gpus)
+        for each in seen.failures("driver")
+        if each.backend == "native" and each.data.get("code") in codes
     ]
-    # Where the bare driver copies well, a framework's wrong copy is its own.
-    if native := [each for each in pairs if each.backend == "native"]:
-        devices = sorted({name for each in native for name in each.gpus})
-        common = [name for name in devices if all(name in each.gpus for each in native)]
-        where = (
-            f"to or from {gpu_named(seen, common[0]).label}"
-            if len(common) == 1
-            else f"between {', '.join(devices)}"
-        )
-        on_all = [each for each in behind(seen, devices) if not each.device]
-        evidence = [f"{each.id}: {headline(each)}" for each in native[:3]]
-        yield Finding(f"direct copies {where} arrive corrupt", joined(native, pairs, on_all), evidence)
+    named = [name for each in faults for name in each.gpus]
+    alone = {each.gpus[0] for each in faults if len(each.gpus) == 1}
+    # A GPU that fails by itself accounts for its pairs. Of another pair, take the one that fails most.
+    for fault in sorted(faults, key=lambda each: len(each.gpus) or 3):
+        if fault not in seen.unexplained:
+            continue
+        if not fault.gpus:
+            summary = "a GPU faulted while all were under load, and none did by itself"
+            fix = "`sudo dmesg` may name it. Check the power supplies, and run a longer burn-in."
+            yield Finding(summary, [fault], [headline(fault)], fix)
+            continue
+        gpu = gpu_named(seen, max(fault.gpus, key=named.count))
+        refuses = fault.data["code"] == Code.DEVICE_UNAVAILABLE
+        what = "refuses every process, and nothing is seen to hold it" if refuses else "faults under a kernel"
+        fix = f"{reset_command(seen, gpu.pci)}  # or reboot; if it recurs, replace the GPU"
+        if 1 < len(alone) == len(seen.gpus):
+            summary = f"each of the {count(len(alone), 'GPU')} {what}"
+            fix = "Reboot, then reinstall the driver. If other programs work, report a bug in gpu-validate."
+            yield Finding(summary, joined([fault], behind(seen, alone)), [headline(fault)], fix)
+        else:
+            failures = joined([fault], behind(seen, [gpu.name]))
+            yield Finding(f"{gpu.label} {what}", failures, [headline(fault), gpu.identity], fix)

@@ -3,21 +3,34 @@
 from collections.abc import Iterator
 
 from gpu_validate.judge.causes.dependents import joined, unmet
-from gpu_validate.judge.causes.hardware.faults import by_gpu
+from gpu_validate.judge.causes.hardware.sick import by_gpu
 from gpu_validate.judge.causes.pip import pip
 from gpu_validate.judge.causes.rule import Finding, cause, grouped
-from gpu_validate.judge.gpus import gpu_named
+from gpu_validate.judge.gpus import Gpu, gpu_named, usable
+from gpu_validate.judge.knowledge.kernel_messages import signs_of
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.words import count
-from gpu_validate_suites.contract.facts.monitor import LINK
-from gpu_validate_suites.contract.ids import CheckId
+from gpu_validate_suites.contract.kinds import Kind
 
-_OVER_THE_LINK = ("bandwidth.host_to_device", "bandwidth.device_to_host")
 _WITHIN_THE_GPU = ("bandwidth.device_memory", "stress.")
+_FOR_THE_ODD_ONE = (
+    "Compare its clocks and power limit with its siblings', reboot, and run again. If it is still slow, swap "
+    "it with a sibling: if the fault moves with the GPU, have that replaced, and otherwise the board."
+)
 
 
 def _slow_on(seen: Situation, device: str | None) -> list[Failure]:
     return [each for each in seen.failures("too-slow") if device in each.gpus or not each.gpus]
+
+
+def _held_back(seen: Situation, kind: Kind, what: str) -> Iterator[Finding]:
+    """A finding for each GPU with a sign of this kind. It explains the GPU's low clock and low rates."""
+    for label, signs in by_gpu(seen, [*seen.failures(kind), *seen.notes(kind)]):
+        device, failed = signs[0].device, [each for each in signs if each in seen.unexplained]
+        slow = [each for each in seen.failures("clock-slowdown") if each.device == device]
+        slow = joined(slow, _slow_on(seen, device))
+        evidence = [*(each.message for each in signs[:3] + slow[:2]), gpu_named(seen, device).identity]
+        yield Finding(f"{label} {what}", joined(failed, slow), evidence)
 
 
 @cause(
@@ -31,11 +44,7 @@ def _slow_on(seen: Situation, device: str | None) -> list[Failure]:
 )
 def power_brake(seen: Situation) -> Iterator[Finding]:
     """The machine signals that it is short of power, and the GPU has cut its clocks by half or more."""
-    for gpu, own in by_gpu(seen, seen.failures("power-brake")):
-        failures = joined(own, _slow_on(seen, own[0].device))
-        yield Finding(
-            f"{gpu} is held back by the power brake", failures, [each.message for each in failures[:3]]
-        )
+    return _held_back(seen, "power-brake", "is held back by the power brake")
 
 
 @cause(
@@ -43,15 +52,29 @@ def power_brake(seen: Situation) -> Iterator[Finding]:
     "machine",
     remedy="Check the fans, the airflow and the inlet temperature, and then the seating of the heat sink.",
     tell="`nvidia-smi -q -d PERFORMANCE,TEMPERATURE`, or `amd-smi metric`, under load.",
-    signs=[r"[HS]W Thermal Slowdown\s*: Active"],
+    signs=[r"[HS]W Thermal Slowdown\s*: Active", *signs_of("thermal-throttle")],
 )
 def thermal_throttle(seen: Situation) -> Iterator[Finding]:
-    """The GPU is at its own temperature limit, or slows down for heat. A warning unless a rate is too low."""
-    for gpu, notes in by_gpu(seen, seen.notes("thermal-throttle")):
-        slow = _slow_on(seen, notes[0].device)
-        yield Finding(
-            f"{gpu} is too hot to run at full speed", slow, [each.message for each in notes + slow[:1]]
-        )
+    """The GPU or its memory is at its own temperature limit, or it slows down for heat. A warning, unless a
+    rate is too low, or a data-centre GPU stays so in a burn-in."""
+    return _held_back(seen, "thermal-throttle", "is too hot to run at full speed")
+
+
+@cause(
+    "clock-slowdown",
+    "machine",
+    remedy=(
+        "Undo any locked clock or low power limit (`sudo nvidia-smi -rgc`, `-pl`). If there is none, check "
+        "the power supplies and cables, and power the machine off and on."
+    ),
+    tell="`nvidia-smi -q -d PERFORMANCE,CLOCK` under load shows `HW Slowdown: Active`, or a low SM clock.",
+    signs=[r"HW Slowdown\s*: Active"],
+    rare=True,
+)
+def clock_slowdown(seen: Situation) -> Iterator[Finding]:
+    """The board has cut the GPU's clocks, for neither heat nor the power brake, or they stay under a fifth of
+    their most in a burn-in. That, and a slowdown while idle, only warn outside a data centre."""
+    return _held_back(seen, "clock-slowdown", "runs far below its clock")
 
 
 @cause(
@@ -64,26 +87,22 @@ def thermal_throttle(seen: Situation) -> Iterator[Finding]:
     signs=[r"LnkSta:.*Width x\d+ \(downgraded\)"],
 )
 def pcie_degraded(seen: Situation) -> Iterator[Finding]:
-    """Under load, the PCIe link is slower or narrower than both its ends allow. A warning unless a rate is
-    too low."""
-    for device in (gpu["name"] for gpu in seen.gpus):
-        legs = [seen.result(CheckId(check, "native", device)).get("metrics", {}) for check in _OVER_THE_LINK]
-        gen, most_gen, width, most_width = (
-            max((leg[key]["value"] for leg in legs if key in leg), default=0) for key in LINK
+    """Under load, the PCIe link is slower or narrower than both its ends allow, or has many errors. A
+    warning, unless a rate is too low, or a data-centre GPU is down to a quarter of its lanes or rate."""
+    for label, signs in by_gpu(seen, [*seen.failures("pcie-degraded"), *seen.notes("pcie-degraded")]):
+        first = signs[0]
+        slow = [
+            each
+            for each in _slow_on(seen, first.device)
+            if not each.data.get("check", each.name).startswith(_WITHIN_THE_GPU)
+        ]
+        has_errors = first.suite == "health"
+        summary = f"the PCIe link of {label} {'has errors' if has_errors else first.message}"
+        evidence = [each.message for each in signs + slow[:2] if each.message not in summary]
+        fix = "Move the GPU to a slot with more lanes." if "its slot" in first.message else None
+        yield Finding(
+            summary, joined([each for each in signs if each in seen.unexplained], slow), evidence, fix
         )
-        faults = [f"Gen{gen:g} of Gen{most_gen:g}"] * (0 < gen < most_gen) + [
-            f"x{width:g} of x{most_width:g}"
-        ] * (0 < width < most_width)
-        if faults:
-            slow = [
-                each
-                for each in _slow_on(seen, device)
-                if not each.data.get("check", each.name).startswith(_WITHIN_THE_GPU)
-            ]
-            summary = (
-                f"the PCIe link of {gpu_named(seen, device).label} runs at {' and '.join(faults)} under load"
-            )
-            yield Finding(summary, slow, [each.message for each in slow[:2]])
 
 
 @cause(
@@ -95,15 +114,27 @@ def pcie_degraded(seen: Situation) -> Iterator[Finding]:
     ),
 )
 def too_slow(seen: Situation) -> Iterator[Finding]:
-    """A rate is below its floor or its baseline, on a second measurement too."""
+    """A rate is below its floor, its baseline or that of the machine's other GPUs of the same model, on a
+    second measurement too. Outside a data centre, the last is a warning."""
     failures = seen.failures("too-slow")
     named = [name for each in failures for name in each.gpus]
     # Of a slow pair, blame the GPU that is slow most often.
-    for device, own in grouped(
-        failures, lambda each: max(each.gpus, key=named.count, default="the GPUs together")
-    ).items():
-        summary = f"too slow on {gpu_named(seen, device).label}: {own[0].message}"
-        yield Finding(summary, own, [each.message for each in own[1:4]], separate=True)
+    culprits = grouped(failures, lambda each: max(each.gpus, key=named.count, default="the GPUs together"))
+    for device, own in (grouped(seen.notes("too-slow"), lambda each: each.device) | culprits).items():
+        gpu = gpu_named(seen, device)
+        evidence: list[str | None] = [each.message for each in own[1:5]]
+        fix = None
+        if any(each.data.get("siblings") for each in own):
+            fix = _FOR_THE_ODD_ONE
+            evidence += [_lower_power_limit(seen, gpu), gpu.identity]
+        explained = own if device in culprits else []
+        yield Finding(f"too slow on {gpu.label}: {own[0].message}", explained, evidence, fix, separate=True)
+
+
+def _lower_power_limit(seen: Situation, gpu: Gpu) -> str | None:
+    own = gpu.before.get("power_limit", 0)
+    most = max(each.before.get("power_limit", 0) for each in usable(seen).values())
+    return f"its power limit is {own:g} W, and another GPU's {most:g} W" if 0 < own < most else None
 
 
 @cause(
