@@ -86,6 +86,12 @@ def hiprtc():
     return _library("libhiprtc.so", ["hiprtc.cpp"])
 
 
+def linked_with(libraries, name, source, flags=(), release=""):
+    """A library that calls these others. It is built again for each `release` of theirs."""
+    links = [option for each in libraries for option in (f"-L{each.parent}", f"-l:{each.name}")]
+    return _library(name, [source], {"release": release}, (*flags, *links))
+
+
 def folder_of(libraries):
     """A folder that holds these libraries and nothing else."""
     key = hashlib.sha256(repr(libraries).encode()).hexdigest()[:16]
