@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from typing import Any, Sequence
 
 import numpy
@@ -27,6 +28,7 @@ from gpu_validate_suites.backends.tensorflow import keras
 from gpu_validate_suites.contract.outcomes import Skip
 
 _ELEMENT_TESTS = {"contains_nan": "is_nan", "contains_inf": "is_inf", "is_finite": "is_finite"}
+_NO_XLA = "Could not find compiler for platform|could not find registered platform|No JIT device registered"
 
 
 class TensorFlowDevice(Arrays, Compiler, Models, Operators, Scans, Training):
@@ -36,6 +38,7 @@ class TensorFlowDevice(Arrays, Compiler, Models, Operators, Scans, Training):
         self.place = place
         self.mixed_precision = FLOAT32 if name == "cpu" else FLOAT16
         self._arch = arch
+        self._is_plugin = not name.startswith(("cpu", "cuda", "rocm"))
         # Tensors never change, so these are made once: each eager operation costs more than a scan does.
         self._noise: dict[int, Tensor] = {}
         self._elements: dict[Array, Tensor] = {}
@@ -149,13 +152,18 @@ class TensorFlowDevice(Arrays, Compiler, Models, Operators, Scans, Training):
         self, inputs: Tensor, targets: Tensor, weights: Sequence[Tensor], rate: float
     ) -> Sequence[Tensor]:
         with tf.device(self.place):
-            return keras.fit(inputs, targets, weights, rate)
+            # Keras 3 turns XLA on for any device but Apple's, and a plug-in need not have it.
+            return keras.fit(inputs, targets, weights, rate, allow_xla=not self._is_plugin)
 
     def gated(self, left: Tensor, right: Tensor, compiled: bool) -> Tensor:
-        with tf.device(self.place):
-            return (tf.function(_gated, jit_compile=True, autograph=False) if compiled else _gated)(
-                left, right
-            )
+        function = tf.function(_gated, jit_compile=True, autograph=False) if compiled else _gated
+        try:
+            with tf.device(self.place):
+                return function(left, right)
+        except tf.errors.OpError as error:
+            if self._is_plugin and re.search(_NO_XLA, error.message):
+                raise Skip(f"{self} has no XLA compiler") from None
+            raise
 
     def from_numpy(self, values: Any) -> Tensor:
         with tf.device(self.place):

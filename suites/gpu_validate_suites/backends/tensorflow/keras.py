@@ -27,7 +27,9 @@ def precision(*, has_gpus: bool) -> DType:
     return dtype if dtype.itemsize < FLOAT32.itemsize else FLOAT32
 
 
-def fit(inputs: Tensor, targets: Tensor, weights: Sequence[Tensor], rate: float) -> Sequence[Tensor]:
+def fit(
+    inputs: Tensor, targets: Tensor, weights: Sequence[Tensor], rate: float, *, allow_xla: bool
+) -> Sequence[Tensor]:
     """The weights after one batch, from the device on which Keras has kept them."""
     keras = tf.keras
     # As in any job: Keras's input pipeline has no GPU kernels.
@@ -39,7 +41,7 @@ def fit(inputs: Tensor, targets: Tensor, weights: Sequence[Tensor], rate: float)
         ]
         model = keras.Sequential([keras.Input(inputs.shape[1:], dtype="float32"), *layers])
         model.set_weights([weight.numpy() for weight in weights])
-        model.compile(keras.optimizers.SGD(rate), "mse")
+        model.compile(keras.optimizers.SGD(rate), "mse", **({} if allow_xla else {"jit_compile": False}))
         model.train_on_batch(inputs.numpy(), targets.numpy())
         on_tensorflow = keras.backend.backend() == "tensorflow"
         return [
