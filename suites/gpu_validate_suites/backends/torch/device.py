@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import re
 import sys
 from typing import Any, Iterator, Sequence
@@ -147,9 +148,13 @@ class TorchDevice(Arrays, Compiler, Models, Operators, PinnedCopies, Products, S
         return [layer.weight.detach().t() for layer in (first, second)]
 
     def gated(self, left: Tensor, right: Tensor, compiled: bool) -> Tensor:
-        if compiled and not hasattr(torch, "compile"):
+        if not compiled:
+            return _gated(left, right)
+        if not hasattr(torch, "compile"):
             raise Skip("torch has had a compiler since 2.0")
-        return (torch.compile(_gated, fullgraph=True) if compiled else _gated)(left, right)
+        # Each device is a new compilation, and torch allows a function only eight. 2.0 has no torch.compiler.
+        importlib.import_module("torch._dynamo").reset()
+        return torch.compile(_gated, fullgraph=True)(left, right)
 
     def products(self, side: int) -> Load:
         from gpu_validate_suites.backends.torch.product import TorchProduct
