@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import itertools
 from types import ModuleType
 from typing import Callable, Sequence
 
-from gpu_validate_suites.backends.arrays import FLOAT32, FLOATS, Array, DType
+from gpu_validate_suites.backends.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOATS, Array, DType
 from gpu_validate_suites.backends.base import Backend, Device, Tensor
 from gpu_validate_suites.backends.capabilities import Arrays, Models, Operators, Training
 from gpu_validate_suites.backends.verify import (
@@ -23,6 +24,8 @@ from gpu_validate_suites.checks.kit.precision import tolerance
 from gpu_validate_suites.checks.kit.registry import check
 from gpu_validate_suites.contract.outcomes import Skip
 from gpu_validate_suites.probes.python.importing import has_code
+
+ATTENTION_KERNELS = ("flash", "efficient", "cudnn", "math")
 
 
 @check("operators", dtype=FLOATS)
@@ -57,6 +60,25 @@ def attention(device: Operators, dtype: DType) -> None:
     inputs = [Array.seeded(dtype, shape, role) for role in ("query", "key", "value")]
     outputs = device.attend(*map(device.upload, inputs))
     _expect_result(device, outputs, shape, reference.attend(*inputs), dtype, "attention", terms=40)
+
+
+@check("torch-tensors", per="gpu", kernel=ATTENTION_KERNELS, dtype=[FLOAT16, BFLOAT16, FLOAT32])
+def attention_kernel(device: Operators, kernel: str, dtype: DType) -> None:
+    """Each of torch's attention kernels, asked for by name, on the CUDA and ROCm GPUs that have it."""
+    from gpu_validate_suites.backends.torch.attention import only
+
+    device.require_arithmetic(dtype)
+    with only(kernel, device):
+        inputs, wanted = _long_attention(dtype)
+        outputs = device.attend(*map(device.upload, inputs))
+    _expect_result(device, outputs, inputs[0].shape, wanted, dtype, f"{kernel} attention", terms=128)
+
+
+@functools.lru_cache(maxsize=None)
+def _long_attention(dtype: DType) -> tuple[list[Array], reference.Matrix]:
+    """Inputs and their result. Some releases have cuDNN's kernel only for lengths that 64 divides."""
+    inputs = [Array.seeded(dtype, (1, 2, 64, 64), role) for role in ("query", "key", "value")]
+    return inputs, reference.attend(*inputs)
 
 
 @check("training")

@@ -134,7 +134,7 @@ BREAKAGES["scatter.device_to_device"] = BREAKAGES["scatter.host_to_device"]
 
 # Broken in tests of their own: below, beside this file, or in tests/system/{suites,wheels}.
 BROKEN_ELSEWHERE = {"compute.subnormals", "compute.torchvision", "compute.torchaudio"}
-BROKEN_ELSEWHERE |= {"finite.sees_native_fill", "finite.seen_by_native_scan"}
+BROKEN_ELSEWHERE |= {"finite.sees_native_fill", "finite.seen_by_native_scan", "compute.attention_kernel"}
 
 CASES = [(check, path, change) for check, breakages in BREAKAGES.items() for path, change in breakages]
 

@@ -119,7 +119,9 @@ class TorchDevice(Arrays, Compiler, Models, Operators, PinnedCopies, Products, S
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         if not hasattr(torch.nn.functional, "scaled_dot_product_attention"):
             raise Skip("torch has had an attention operation since 2.0")
-        with _where_implemented():
+        # torch chooses a kernel for the current GPU, wherever the tensors are.
+        current = torch.cuda.device(self.place) if self.place.type == "cuda" else contextlib.nullcontext()
+        with current, _where_implemented():
             return torch.nn.functional.scaled_dot_product_attention(query, key, value)
 
     def train(
