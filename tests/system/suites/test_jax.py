@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from tests.support import more_frameworks
+from tests.support import more_frameworks, sim
 from tests.support.cli import run
 from tests.support.envs import Env
 from tests.support.tiers import ROOT
@@ -110,6 +110,37 @@ def test_arrays_move_between_devices_and_one_that_stays_is_noticed(env):
     """
     command = [env.python, "-c", textwrap.dedent(script)]
     done = subprocess.run(command, env={"PYTHONPATH": str(ROOT / "suites")}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+ON_TWO_MORE_HOST_DEVICES = """
+import jax, pytest
+from gpu_validate_suites.backends.arrays import FLOAT16
+from gpu_validate_suites.backends.jax.backend import JaxBackend
+from gpu_validate_suites.backends.verify import Misplaced
+from gpu_validate_suites.checks import compile, compute, finite
+
+jax.config.update("jax_enable_x64", True)
+backend = JaxBackend([({"name": f"cuda:{i}", "arch": None}, jax.devices()[i + 1]) for i in (0, 1)], {})
+first, second = backend.accelerators
+for check in (compute.matmul, compute.convolution, compute.attention, finite.without_wait):
+    check(second, FLOAT16)
+for check in (compute.training, compute.numpy_round_trip, compile.matches_eager):
+    check(second)
+ranks = backend.collectives(("cuda:0", "cuda:1"))
+assert [outcome.wrong for rank in ranks for outcome in rank.values()] == [None] * 6
+second.place = first.place
+with pytest.raises(Misplaced, match="is on cuda:0, not on cuda:1"):
+    compute.matmul(second, FLOAT16)
+"""
+
+
+@pytest.mark.tier("toolchains")
+def test_computations_stay_on_a_device_that_is_not_the_default(env):
+    variables = {"PYTHONPATH": str(ROOT / "suites"), "XLA_FLAGS": "--xla_force_host_platform_device_count=3"}
+    variables |= sim.Machine("cuda", gpus=2).env()  # the collectives ask the driver how much memory is free
+    command = [env.python, "-c", ON_TWO_MORE_HOST_DEVICES]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
