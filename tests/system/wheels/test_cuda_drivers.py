@@ -1,4 +1,4 @@
-"""Real CUDA torch on drivers that fail. A stand-in cannot show it a healthy GPU."""
+"""Real CUDA torch on drivers that fail."""
 
 import pytest
 
