@@ -12,12 +12,11 @@ using namespace sim;
 // Under MIG a process sees instances and nothing else: one, or from driver 570 on, all of them.
 static std::vector<Card> visible() {
     std::vector<Card> whole, instances;
-    const char* mask = getenv("CUDA_VISIBLE_DEVICES");
-    for (const Card& card : masked(cards_without("hidden_from_driver"), mask)) {
+    for (const Card& card : masked(cards_without("hidden_from_driver"), getenv("CUDA_VISIBLE_DEVICES"))) {
         if (!card.has("mig_instances")) whole.push_back(card);
         for (int i = 0; i < card.number("mig_instances"); i++) instances.push_back({card.slot, i});
     }
-    if (!instances.empty() && (number("driver") < 570 || (mask && strstr(mask, "MIG-")))) instances.resize(1);
+    if (!instances.empty() && !number("every_mig_instance")) instances.resize(1);
     return instances.empty() ? whole : instances;
 }
 

@@ -145,6 +145,7 @@ class Machine:
         has_driver=True,  # False leaves libcuda or libamdhip64 out
         has_nvml=True,
         compiler="working",  # hiprtc: working, missing, failing or crashing
+        every_mig_instance=False,  # CUDA lists them all, as it does from driver 570
         kernel_source=None,  # in place of the product's
     ):
         self.accelerator = accelerator
@@ -158,6 +159,7 @@ class Machine:
             "init_error": init_error,
             "nvml_init_error": nvml_init_error,
             "compiler": compiler,
+            "every_mig_instance": every_mig_instance,
         }
 
     def _completed(self, gpu, slot):

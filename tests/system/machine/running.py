@@ -2,7 +2,11 @@
 
 import subprocess
 
+from tests.support.sim import Gpu, Machine
+
 BARE = ("--framework", "none")
+BURN = ("--suite", "stress", "--duration", "1s")
+SECOND = "0000:2b:00.0"
 
 
 def validate(host, machine, *options, env=None, accelerator=None):
@@ -38,3 +42,32 @@ def stand_in(folder, code, *, version=13000, name="libcuda.so.1", more=""):
     if name != "libcuda.so.1":
         (folder / "libcuda.so.1").symlink_to(name)
     return {"LD_LIBRARY_PATH": str(folder)}
+
+
+def run_with(host, vendor, gpu, *options, **more):
+    """Run with this as the second of two GPUs."""
+    machine = Machine(vendor, [Gpu(), gpu])
+    return validate(host.add(machine), machine, *options, **more)
+
+
+def xid(number, text="an error"):
+    return f"NVRM: Xid (PCI:0000:2b:00): {number}, pid=77, name=private, {text}"
+
+
+def during_the_burn(host, change):
+    """Variables under which this shell command runs as the stress worker starts, after the first reading."""
+    (host.folder / "sitecustomize.py").write_text(
+        "import os, sys\n"
+        "def hook(event, arguments):\n"
+        "    if event == 'import' and arguments[0].endswith('native.product'):\n"
+        f"        os.system({change!r})\n"
+        "sys.addaudithook(hook)\n"
+    )
+    return {"PYTHONPATH": str(host.folder)}
+
+
+def expecting(host, machine, keys, suites="[health]"):
+    """Run with these keys under `expect`."""
+    target = f"{{accelerator: {machine.accelerator}, frameworks: [], suites: {suites}, expect: {{{keys}}}}}"
+    (host.folder / "matrix.yaml").write_text(f"targets: {{it: {target}}}")
+    return host.run("matrix.yaml", env=machine.env())

@@ -6,21 +6,21 @@ import pytest
 
 from gpu_validate_suites.agent import schedule
 from tests.support.sim import MIB, Gpu, Machine
-from tests.system.machine.running import assert_cause, assert_passes, stand_in, validate
+from tests.system.machine.running import (
+    BURN,
+    SECOND,
+    assert_cause,
+    assert_passes,
+    during_the_burn,
+    run_with,
+    stand_in,
+    validate,
+    xid,
+)
 
 pytestmark = pytest.mark.tier("toolchains", "namespaces")
 
-SECOND = "0000:2b:00.0"
 HOLDER = [(4242, "python", 15 * MIB)]
-
-
-def run_with(host, vendor, gpu, *options, **more):
-    machine = Machine(vendor, [Gpu(), gpu])
-    return validate(host.add(machine), machine, *options, **more)
-
-
-def xid(number, text="an error"):
-    return f"NVRM: Xid (PCI:0000:2b:00): {number}, pid=77, name=private, {text}"
 
 
 FAULTS = {
@@ -183,44 +183,6 @@ def test_a_monitor_that_hangs_ends_at_its_deadline(host):
     env = {"LD_LIBRARY_PATH": f"{env['LD_LIBRARY_PATH']}:{machine.env()['LD_LIBRARY_PATH']}"}
     run = validate(host.add(machine), machine, "--check-timeout", "3s", env=env)
     assert (run.code, run.cause["side"], run.having("error")) == (1, "machine", {"devices.monitor"}), run
-
-
-XIDS = {
-    79: "gpu-lost",
-    64: "row-remap-failed",
-    48: "ecc-uncorrectable",
-    63: "row-remap-pending",
-    119: "xid-logged",
-}
-
-
-@pytest.mark.parametrize("number", XIDS)
-def test_an_xid_from_before_the_run_warns(host, number):
-    run = run_with(host.log(xid(number)), "cuda", Gpu())
-    assert_passes(run, XIDS[number])
-    assert "private" not in (run.out / "report.json").read_text()
-
-
-def during_the_burn(host, change):
-    """Variables under which this shell command runs as the stress worker starts, after the first reading."""
-    (host.folder / "sitecustomize.py").write_text(
-        "import os, sys\n"
-        "def hook(event, arguments):\n"
-        "    if event == 'import' and arguments[0].endswith('native.product'):\n"
-        f"        os.system({change!r})\n"
-        "sys.addaudithook(hook)\n"
-    )
-    return {"PYTHONPATH": str(host.folder)}
-
-
-BURN = ("--suite", "stress", "--duration", "1s")
-
-
-def test_an_xid_during_the_burn_fails(host):
-    env = during_the_burn(host.log(xid(94)), f"echo '4,99,0,-;{xid(94, 'again')}' >> /dev/kmsg")
-    run = run_with(host, "cuda", Gpu(), *BURN, env=env)
-    assert_cause(run, "ecc-uncorrectable", "during the run", "again")
-    assert run.having("failed") == {"health.kernel_log[cuda:1,after]"}
 
 
 def test_health_is_read_again_after_the_burn(host):

@@ -1,5 +1,7 @@
 """The layers must agree on the GPUs that were granted, and on no others. `expect` is held against them."""
 
+import shutil
+
 import pytest
 
 from tests.support.host import Host
@@ -135,5 +137,47 @@ def test_a_small_shm_explains_a_real_data_loader(tmp_path):
 def test_memlock_matters_only_with_infiniband(container):
     options = ["--accelerator", "cpu", *BARE, "--require", "packaging"]
     container.limits = ["--memlock=65536"]
+    assert_passes(container.write("/dev/infiniband/uverbs0").run(*options))  # IPC_LOCK lifts the limit
+    container.dropped.append("ipc_lock")
+    assert_passes(container.run(*options), "memlock-too-low")
+    shutil.rmtree(container.path("/dev/infiniband"))
     assert_passes(container.run(*options))
-    assert_passes(container.write("/dev/infiniband/uverbs0").run(*options), "memlock-too-low")
+
+
+def test_lxc_with_one_gpu_of_eight(host):
+    host.add(Machine("cuda", 8), granted=[0]).write("/run/systemd/container", "lxc\n")
+    assert_passes(validate(host, Machine("cuda", 1)))
+    host.write("/run/systemd/container", "wsl\n")  # which systemd calls a container too
+    assert_cause(validate(host, Machine("cuda", 1)), "gpu-count", "did not start")
+
+
+@pytest.mark.parametrize(("arch", "causes"), [("gfx803", []), ("gfx1100", ["gpu-count"])])
+def test_a_radeon_from_before_rocm_is_not_missed(host, arch, causes):
+    machine = Machine("rocm", [Gpu(), Gpu(arch=arch, hidden_from_driver=True)])
+    host.add(machine).pci("0000:70:00.0", "0x1002", "radeon", "0x030000")
+    assert validate(host, machine).causes == causes
+
+
+def test_an_empty_hip_mask_beats_cudas(host):
+    machine = Machine("rocm")
+    run = validate(host.add(machine), machine, env={"HIP_VISIBLE_DEVICES": "", "CUDA_VISIBLE_DEVICES": "0"})
+    assert_cause(run, "visible-devices", "HIP_VISIBLE_DEVICES")
+
+
+def test_every_mig_instance_of_a_gpu(host):
+    machine = Machine("cuda", [Gpu(mig_instances=3)], every_mig_instance=True)
+    assert_passes(validate(host.add(machine), machine, "--expect-gpus=3", "--level=standard"))
+
+
+def test_many_partitions_are_not_tried_in_every_pair(host):
+    machine = Machine("rocm", [Gpu(partitions=8, xgmi={0, 1, 2} - {slot}) for slot in range(3)])
+    run = validate(host.add(machine), machine, "--suite=bandwidth", "--suite=health", "--expect-gpus=24")
+    assert_passes(run)
+    assert 24 < sum(id.startswith("bandwidth.peer") for id in run.checks) < 24 * 23 / 4
+
+
+@pytest.mark.parametrize(("init_error", "code"), [(0, 0), (100, 1)])
+def test_a_strix_halo_is_a_gpu_under_auto(host, init_error, code):
+    machine = Machine("rocm", [Gpu(arch="gfx1151", integrated=True, ecc=False)], init_error=init_error)
+    run = validate(host.add(machine), machine, accelerator="auto")
+    assert (run.code, run.target["accelerator"]) == (code, "rocm"), run

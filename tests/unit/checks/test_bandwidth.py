@@ -124,7 +124,14 @@ LOOK_ALIKES = {
     ),
     "integrated": Gpu(integrated=True, memory_rate=5, host_rate=1),
     "laptop on battery": Gpu(
-        ecc=False, memory_rate=2, link_gen=1, link_width=8, host_rate=1.5, peer_access=False
+        brand=5,
+        ecc=False,
+        display_active=True,
+        memory_rate=2,
+        link_gen=1,
+        link_width=8,
+        host_rate=1.5,
+        peer_access=False,
     ),
     "confidential computing": Gpu(host_rate=3.5, peer_access=False),
 }
@@ -151,5 +158,5 @@ def test_without_nvml_there_is_a_rate_but_no_link_and_no_floor(boot):
     ],
 )
 def test_the_memory_floor_of_a_server_is_low_but_not_idle(multiprocessors, clock, bus, data_sheet):
-    facts = {"multiprocessors": multiprocessors, "memory_clock": clock, "memory_bus": bus, "ecc": True}
-    assert 0.1 * data_sheet < floors.memory(facts) < 0.4 * data_sheet
+    facts = {"multiprocessors": multiprocessors, "memory_clock": clock, "memory_bus": bus}
+    assert 0.1 * data_sheet < floors.memory(facts, data_centre=True) < 0.4 * data_sheet

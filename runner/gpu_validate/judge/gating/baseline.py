@@ -88,7 +88,7 @@ def regressions(old: TargetReport, new: TargetReport) -> Iterator[Regression]:
 
 
 def _comes_and_goes(check: Check) -> bool:
-    """Whether a check is made only when there is an occasion: a suspicious package, an idle sibling, a sign."""
+    """Whether a check is made only on occasion: for a suspicious package, an idle sibling or a new sign."""
     name, labels = check.parts.name, check.parts.labels
     is_a_trial = check.suite == "packages" and bool(labels)
     return is_a_trial or "after" in labels or name.endswith((".siblings", ".same_bits", ".nvswitch"))

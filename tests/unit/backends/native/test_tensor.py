@@ -1,5 +1,7 @@
 """The built-in load on the tensor cores."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -43,7 +45,9 @@ def test_a_fault_that_all_multiprocessors_share_is_caught(product, monkeypatch):
     [("ordinary", 0.25, 4), ("tiny", 0, 2**-11), ("huge", 4096, 65536), ("mixed", 0, 65536)],
 )
 def test_the_operands_are_finite_and_span_their_scale(scale, least, most):
-    values = np.frombuffer(tensor._random_halves(1 << 20, tensor.SCALES[scale]), "f2").astype("f4")
+    values = np.frombuffer(
+        tensor._random_halves(1 << 20, tensor.SCALES[scale], random.Random(0)), "f2"
+    ).astype("f4")
     assert values.min() < 0 < values.max()
     assert np.abs(values).min() == least
     assert most * 0.99 < np.abs(values).max() < most
