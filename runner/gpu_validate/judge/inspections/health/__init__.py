@@ -8,7 +8,7 @@ from gpu_validate.judge.inspections.health.view import State, View
 from gpu_validate.judge.inspections.results import failed, noted, passed, skipped, unanswered
 from gpu_validate.judge.knowledge.nvml_codes import fault_among, worded
 from gpu_validate.judge.situation import Situation
-from gpu_validate_suites.contract.drivers import NvmlCode
+from gpu_validate_suites.contract.drivers import NVML_LACKS, NvmlCode
 from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.messages import Result
 
@@ -80,7 +80,7 @@ def _responds(seen: Situation, view: View) -> State | None:
         return (
             State("the GPU no longer answers its driver", "gpu-lost") if view.earlier and was_read else None
         )
-    errors = view.now["errors"]
+    errors = {key: error for key, error in view.now["errors"].items() if error["code"] not in NVML_LACKS}
     if fault := fault_among(errors, computes=computes(seen, view.gpu.name)):
         return State(worded(fault[1]), fault[0])
     if errors:
