@@ -271,3 +271,13 @@ def test_what_cannot_be_read_meets_no_expectation(host):
     machine = Machine("cuda", has_nvml=False)
     run = expecting(host.add(machine), machine, "nvlink: 0, power-limit: '<=900'")
     assert run.having("failed") == {"devices.expect[nvlink]", "devices.expect[power-limit]"}, run
+
+
+def test_a_counter_of_amdgpu_that_cannot_be_read_is_not_taken_for_absent(host):
+    machine = Machine("rocm", 2)
+    host.add(machine).write(
+        f"/sys/bus/pci/devices/{SECOND}/ras/umc_err_count", "Query currently inaccessible"
+    )
+    run = validate(host, machine)
+    assert_passes(run, "monitor-error")
+    assert "reading umc_err_count" in run.checks["health.ecc[rocm:1]"]["message"]

@@ -1,5 +1,6 @@
 """Slow GPUs and slow links: against their own data, and against their siblings."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -132,3 +133,12 @@ def test_a_gpu_that_is_always_wrong_in_the_same_way(host, vendor):
 def test_of_two_that_disagree_neither_is_blamed_alone(host):
     run = measure(host, "cuda", Gpu(), Gpu(wrong_kernel="multiply"), options=BURN)
     assert_cause(run, "silent-corruption", "0000:1b:00.0", SECOND, "no majority")
+
+
+def test_a_comparison_that_is_left_out_is_no_regression(host):
+    machine = Machine("cuda", 2)
+    first = validate(host.add(machine), machine, "--suite=bandwidth")
+    shutil.copy(first.out / "report.json", host.folder / "old.json")
+    busy = Machine("cuda", [Gpu(), Gpu(processes=[(7, "python", MIB)])])
+    second = validate(host, busy, "--suite=bandwidth", "--baseline=old.json")
+    assert (second.code, bool(first.checks.keys() - second.checks.keys())) == (0, True), second

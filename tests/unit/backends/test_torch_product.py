@@ -71,3 +71,11 @@ def test_a_wrong_first_product_is_caught(place, monkeypatch, call):
     spoil(monkeypatch, call, lambda product, out: out.copy_(product)[-1].zero_())
     with pytest.raises(Mismatch, match="away from the float32 one"):
         product_on(*place)
+
+
+def test_the_fingerprint_is_the_same_every_time_until_a_bit_changes(place, monkeypatch):
+    first, second = product_on(*place), product_on(*place)
+    assert first.fingerprint() == second.fingerprint()
+    wanted = first.fingerprint()
+    spoil(monkeypatch, 3, lambda product, out: out.copy_(product).view(torch.int16)[5, 7].bitwise_xor_(1))
+    assert second.fingerprint() != wanted

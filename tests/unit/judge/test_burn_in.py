@@ -53,3 +53,23 @@ def test_a_stored_burn_in_is_as_long_as_its_two_halves(story, status, seconds, u
     report = story.result(TORCH, status="passed", seconds=seconds).judged()
     next(check for check in report.checks if check.id == TORCH).status = status
     assert list(stored._other_checks(story.target, report)) == unshown
+
+
+@pytest.fixture
+def siblings():
+    story = Story("cuda", ["sm_90"] * 2, suites=["stress"]).framework("torch", ["sm_90"], cuda="13.0")
+    metrics = {"tensor_fingerprint": {"value": 7, "unit": ""}}
+    return story.result(NATIVE, status="passed", metrics=metrics).result(TORCH, status="passed")
+
+
+@pytest.mark.parametrize(
+    ("check", "kind", "message", "cause"),
+    [
+        ("stress.burn[native,cuda:1]", Inconclusive.kind, "all agree", "silent-corruption"),
+        ("stress.products[torch,cuda:1]", "mismatch", "away from the float32 one", "wrong-result"),
+        ("stress.products[torch,cuda:1]", "exception", "CUDA error: unspecified launch failure", "gpu-fault"),
+    ],
+)
+def test_a_sibling_that_passes_convicts_the_gpu(siblings, check, kind, message, cause):
+    report = siblings.fails(check, message, kind=kind).judged()
+    assert [(each.id, each.side) for each in report.causes] == [(cause, "machine")]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gpu_validate.judge.inspections.native import LISTING
 from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate_suites.contract.drivers import NO_DEVICE, Code
+from gpu_validate_suites.contract.ids import CheckId
 from gpu_validate_suites.contract.kinds import Kind
 
 _NEEDS_A_GPU = (
@@ -109,3 +110,11 @@ def takes_part(failure: Failure, devices: Collection[str]) -> bool:
 
 def joined(*groups: Iterable[Failure]) -> list[Failure]:
     return list(dict.fromkeys(failure for group in groups for failure in group))
+
+
+def burn_passed_elsewhere(seen: Situation, failure: Failure) -> bool:
+    """Whether the same burn-in passed on a GPU of the same architecture, which clears the framework."""
+    archs = {gpu["name"]: gpu.get("arch") for gpu in seen.gpus}
+    alike = [name for name in archs if not failure.device or archs[name] == archs.get(failure.device)]
+    results = (seen.result(CheckId(failure.name, failure.backend, name)) for name in alike)
+    return failure.suite == "stress" and any(each.get("status") == "passed" for each in results)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpu_validate.judge.causes.dependents import outage, takes_part
+from gpu_validate.judge.causes.dependents import burn_passed_elsewhere, outage, takes_part
 from gpu_validate.judge.causes.pip import pip
 from gpu_validate.judge.causes.rule import Finding, cause, grouped, headline, last_message
 from gpu_validate.judge.gpus import gpu_named
@@ -57,7 +57,7 @@ def wrong_result(seen: Situation) -> Iterator[Finding]:
         devices = ", ".join(
             dict.fromkeys(each.device or each.data.get("device") or "" for each in failures)
         ).strip(", ")
-        side = _side(first)
+        side = "machine" if burn_passed_elsewhere(seen, first) else _side(first)
         if side == "machine":
             when = "under load" if first.backend in FRAMEWORKS else "on the bare driver"
             summary = f"{devices or 'a GPU'} gives wrong results {when}"

@@ -124,13 +124,14 @@ def _render_nodes(gpus: Gpus, engine: Engine) -> list[str]:
         raise ObstacleError("start-refused", message)
     present = kfd.gpus()
     count = len(present)
-    known = {str(index): gpu["render"] for index, gpu in enumerate(present)}
-    known |= {amdgpu.sample(gpu["pci"], ["uuid"]).get("uuid", ""): gpu["render"] for gpu in present}
+    known = {str(index): [gpu["render"]] for index, gpu in enumerate(present)}
+    for gpu in present:  # the partitions of a GPU share its UUID
+        known.setdefault(amdgpu.sample(gpu["pci"], ["uuid"]).get("uuid", ""), []).append(gpu["render"])
     wanted = list(map(str, range(min(gpus, count + 1)))) if isinstance(gpus, int) else gpus
     for id in wanted:
         if id not in known:
             raise refused(f"`docker.gpus` asks for the AMD GPU {id}, and the host has {count}", "", engine)
-    return [known[id] for id in wanted]
+    return [node for id in wanted for node in known[id]]
 
 
 def _groups(paths: list[str]) -> list[str]:

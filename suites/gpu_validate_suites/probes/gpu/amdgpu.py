@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import glob
 import os
 import re
@@ -17,11 +18,14 @@ from gpu_validate_suites.contract.facts.monitor import (
     RetiredPages,
 )
 from gpu_validate_suites.contract.messages import Publish
+from gpu_validate_suites.contract.outcomes import DriverError
 from gpu_validate_suites.probes import files
 from gpu_validate_suites.probes.gpu import kfd
 from gpu_validate_suites.probes.machine import pcie
 
 _XGMI_BLOCK = "xgmi_wafl"
+# A GPU that sleeps gives EPERM or EBUSY, and one that lacks a sensor, EINVAL or EOPNOTSUPP.
+_NO_READING = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EBUSY, errno.EINVAL, errno.EOPNOTSUPP)
 
 
 def read(publish: Publish[NvmlFacts], sysfs: str = "/sys") -> None:
@@ -38,11 +42,31 @@ def sample(pci: str, keys: Iterable[str], sysfs: str = "/sys") -> GpuReadings:
     if not os.path.exists(pcie.device_folder(pci, sysfs)):
         pci = pci[:-1] + "0"  # the partitions of a GPU are numbered as functions that the bus does not have
     card = _Card(pci, sysfs)
-    values = {key: READERS[key](card) if key in READERS else None for key in keys}
-    known = {key: value for key, value in values.items() if value is not None}
-    return cast(
-        GpuReadings, {"unsupported": [key for key in values if key not in known], "errors": {}, **known}
-    )
+    gpu: dict[str, Any] = {"unsupported": [], "errors": {}}
+    for key in keys:
+        try:
+            if (value := READERS[key](card) if key in READERS else None) is None:
+                gpu["unsupported"].append(key)
+            else:
+                gpu[key] = value
+        except DriverError as error:
+            gpu["errors"][key] = error.fact
+    return cast(GpuReadings, gpu)
+
+
+def _read(path: str) -> str:
+    """The text of a file, or none if the GPU has no such reading. The code of an error is minus its errno."""
+    what = f"reading {os.path.basename(path)}"
+    try:
+        with open(path, errors="replace") as file:
+            text = file.read().strip()
+    except OSError as error:
+        if error.errno is None or error.errno in _NO_READING:
+            return ""
+        raise DriverError(what, -error.errno, errno.errorcode[error.errno]) from None
+    if text == "Query currently inaccessible":
+        raise DriverError(what, -errno.EAGAIN, "EAGAIN")
+    return text
 
 
 class _Card:
@@ -54,10 +78,10 @@ class _Card:
         self.folder = pcie.device_folder(pci, sysfs)
 
     def texts(self, pattern: str) -> list[str]:
-        return [files.read(path) for path in sorted(glob.glob(f"{glob.escape(self.folder)}/{pattern}"))]
+        return [_read(path) for path in sorted(glob.glob(f"{glob.escape(self.folder)}/{pattern}"))]
 
     def text(self, name: str) -> str | None:
-        return files.read(f"{self.folder}/{name}") or None
+        return _read(f"{self.folder}/{name}") or None
 
     def number(self, *patterns: str, per: int = 1) -> float | None:
         for text in (text for pattern in patterns for text in self.texts(pattern)):
@@ -90,7 +114,7 @@ class _Card:
         found = {}
         for name in files.entries(f"{self.folder}/ras"):
             block = re.fullmatch(r"aca_(\w+)|(\w+)_err_count", name)
-            if block and ": " in (text := files.read(f"{self.folder}/ras/{name}")):
+            if block and ": " in (text := _read(f"{self.folder}/ras/{name}")):
                 found[block[1] or block[2]] = text
         return found
 
@@ -101,7 +125,7 @@ class _Card:
 
     def ecc(self) -> bool | None:
         """A virtual function need not show its counters, so their absence says nothing there."""
-        if any(self.texts(f"ras/{name}") for name in ("umc_err_count", "aca_umc")):
+        if any(os.path.exists(f"{self.folder}/ras/{name}") for name in ("umc_err_count", "aca_umc")):
             return True
         is_whole = self.text("mem_info_vram_total") and pcie.slot_is_known(self.pci, self.sysfs)
         return False if is_whole else None

@@ -20,7 +20,7 @@ VALUES = Array.seeded(FLOAT32, (100,), 0)
         ("context_error", 214),
         ("module_error", 209),
         ("launch_error", 701),
-        ("kernel_error", 719),
+        ("kernel_error", 999),  # one that does not poison the process
     ],
 )
 def test_a_bad_gpu_fails_by_name_and_alone(boot, accelerator, fault, code):
@@ -108,8 +108,8 @@ CROSSCHECKS = pytest.mark.parametrize("direction", [crosscheck.our_fill_seen_by,
 def framework(boot):
     """A second native back end plays the framework: it has its own stream and memory in the same context."""
 
-    def framework(accelerator, **settings):
-        return boot(accelerator, Gpu(), Gpu(), **settings).devices[1]
+    def framework(accelerator, module_error=0, **settings):
+        return boot(accelerator, Gpu(), Gpu(module_error=module_error), **settings).devices[1]
 
     yield framework
     for accelerator in ("cuda", "rocm"):
@@ -130,6 +130,12 @@ def test_the_crosscheck_fails_when_the_two_see_different_memory(framework, accel
     elsewhere = device.finite_values(crosscheck.SIZE, FLOAT32)
     with pytest.raises(Mismatch, match=f"float32 tensor on {device}"):
         direction(device, FLOAT32, lambda tensor: elsewhere.buffer.address)
+
+
+@pytest.mark.tier("toolchains")
+def test_the_crosscheck_is_skipped_where_the_driver_has_no_compiler(framework):
+    with pytest.raises(Skip, match="JIT_COMPILER_NOT_FOUND"):
+        crosscheck.fill_seen_by_us(framework("cuda", module_error=221), FLOAT32)
 
 
 @pytest.mark.tier("toolchains")

@@ -9,7 +9,7 @@ import pytest
 from gpu_validate_suites.backends.native import tables
 from gpu_validate_suites.contract.drivers import Code, NvmlCode
 from gpu_validate_suites.contract.facts import monitor
-from gpu_validate_suites.probes.gpu import nvml
+from gpu_validate_suites.probes.gpu import nvlink, nvml_readers
 from tests.sim import build
 from tests.support import tiers
 
@@ -139,14 +139,29 @@ def test_nvml_constants():
     assert [getattr(pynvml, f"NVML_ERROR_{code.name}") for code in NvmlCode] == list(NvmlCode)
     thermal = "nvmlClocksEventReasonSwThermalSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown"
     values = {
-        "NVML_MEMORY_ERROR_TYPE_CORRECTED": nvml.ECC_CORRECTED,
-        "NVML_MEMORY_ERROR_TYPE_UNCORRECTED": nvml.ECC_UNCORRECTED,
-        "NVML_VOLATILE_ECC": nvml.ECC_VOLATILE,
-        "NVML_PAGE_RETIREMENT_CAUSE_COUNT": len(nvml.RETIREMENT_CAUSES),
-        "NVML_TEMPERATURE_GPU": nvml.CORE_SENSOR,
-        "NVML_TEMPERATURE_THRESHOLD_SLOWDOWN": nvml.SLOWDOWN_THRESHOLD,
-        "NVML_CLOCK_SM": nvml.SM_CLOCK,
+        "NVML_MEMORY_ERROR_TYPE_CORRECTED": nvml_readers.ECC_CORRECTED,
+        "NVML_MEMORY_ERROR_TYPE_UNCORRECTED": nvml_readers.ECC_UNCORRECTED,
+        "NVML_VOLATILE_ECC": nvml_readers.ECC_VOLATILE,
+        "NVML_PAGE_RETIREMENT_CAUSE_COUNT": len(nvml_readers.RETIREMENT_CAUSES),
+        "NVML_TEMPERATURE_GPU": nvml_readers.CORE_SENSOR,
+        "NVML_TEMPERATURE_THRESHOLD_SLOWDOWN": nvml_readers.SLOWDOWN_THRESHOLD,
+        "NVML_CLOCK_SM": nvml_readers.SM_CLOCK,
         "nvmlClocksThrottleReasonHwPowerBrakeSlowdown": monitor.POWER_BRAKE,
+        "NVML_AGGREGATE_ECC": nvml_readers.ECC_AGGREGATE,
+        "NVML_TEMPERATURE_THRESHOLD_MEM_MAX": nvml_readers.MEMORY_THRESHOLD,
+        "NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH": nvml_readers.PASS_THROUGH,
+        "NVML_FI_DEV_MEMORY_TEMP": nvml_readers.MEMORY_TEMPERATURE,
+        "NVML_FI_DEV_TEMPERATURE_SLOWDOWN_TLIMIT": nvml_readers.SLOWDOWN_MARGIN,
+        "NVML_FI_DEV_GET_GPU_RECOVERY_ACTION": nvml_readers.RECOVERY_ACTION,
+        "NVML_FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT": nvlink.SWITCH_LINKS,
+        "NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS": nvlink.RECOVERY_EVENTS,
+        "NVML_FI_DEV_NVLINK_COUNT_EFFECTIVE_ERRORS": nvlink.EFFECTIVE_ERRORS,
+        "NVML_NVLINK_ERROR_DL_REPLAY": nvlink.REPLAYS,
+        "NVML_NVLINK_ERROR_DL_RECOVERY": nvlink.RECOVERIES,
+        "NVML_NVLINK_ERROR_DL_CRC_FLIT": nvlink.FLIT_CRC,
+        "NVML_NVLINK_ERROR_DL_CRC_DATA": nvlink.DATA_CRC,
+        "NVML_GPU_FABRIC_STATE_COMPLETED": nvlink.COMPLETED,
+        "nvmlClocksThrottleReasonHwSlowdown": monitor.HARDWARE_SLOWDOWN,
         f"({thermal})": monitor.THERMAL_SLOWDOWN,
     }
     lines = [f"static_assert({name} == {value});" for name, value in values.items()]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpu_validate.judge import layers
-from gpu_validate.judge.causes.dependents import behind, joined, outage, takes_part
+from gpu_validate.judge.causes.dependents import behind, burn_passed_elsewhere, joined, outage, takes_part
 from gpu_validate.judge.causes.hardware.sick import (
     beyond_the_checks,
     by_gpu,
@@ -15,9 +15,9 @@ from gpu_validate.judge.causes.rule import Finding, cause, headline
 from gpu_validate.judge.gpus import gpu_named, usable_addresses
 from gpu_validate.judge.knowledge.kernel_messages import signs_of
 from gpu_validate.judge.knowledge.nvml_codes import worded
-from gpu_validate.judge.situation import Situation
+from gpu_validate.judge.situation import Failure, Situation
 from gpu_validate.report.words import count
-from gpu_validate_suites.contract.drivers import STICKY, Code, NvmlCode
+from gpu_validate_suites.contract.drivers import STICKY, STICKY_IN_WORDS, Code, NvmlCode
 from gpu_validate_suites.contract.facts.monitor import FELL_OFF_THE_BUS, Event
 
 _OFF_THE_BUS = "has fallen off the bus"
@@ -134,17 +134,17 @@ def inforom_corrupt(seen: Situation) -> Iterator[Finding]:
     "monitor-error",
     "machine",
     remedy=(
-        "See what `nvidia-smi -q` and `sudo dmesg | grep NVRM` say, and reboot. For an interrupt error that "
-        "recurs, update the machine's firmware and try another slot."
+        "See what `sudo dmesg` and `nvidia-smi -q` or `amd-smi metric` say, and reboot. For an interrupt "
+        "error that recurs, update the machine's firmware and try another slot."
     ),
     signs=[r"NVML_ERROR_IRQ_ISSUE|NVRM: .*interrupts? (is|are) not (being received|working)"],
 )
 def monitor_error(seen: Situation) -> Iterator[Finding]:
-    """NVML gave an error in place of a reading, so the GPU's health is not known. A warning, unless it says
-    that the GPU's interrupts fail."""
+    """NVML or amdgpu gave an error in place of a reading, so the GPU's health is not known. A warning,
+    unless it says that the GPU's interrupts fail."""
     if notes := seen.notes("monitor-error"):
         said = [f"{gpu_named(seen, each.device).label or 'NVML'}: {each.message}" for each in notes]
-        yield Finding("NVML gave errors, so not all of the GPUs' health is known", (), said)
+        yield Finding(f"{seen.monitor['source']} gave errors, so not all of the health is known", (), said)
     for label, own in by_gpu(seen, seen.failures("monitor-error")):
         failures = joined(own, behind(seen, [each.device or "" for each in own]))
         yield Finding(f"{label} has a fault in its interrupts", failures, [own[0].message])
@@ -159,14 +159,9 @@ def monitor_error(seen: Situation) -> Iterator[Finding]:
     signs=[r"CUDA_ERROR_CONTAINED|Invalid access of peer GPU memory over nvlink or a hardware error"],
 )
 def gpu_fault(seen: Situation) -> Iterator[Finding]:
-    """A GPU stopped one of the built-in kernels with an exception, or refused a context though nothing holds
-    it."""
-    codes = (*STICKY, Code.DEVICE_UNAVAILABLE)
-    faults = [
-        each
-        for each in seen.failures("driver")
-        if each.backend == "native" and each.data.get("code") in codes
-    ]
+    """A GPU stopped one of the built-in kernels with an exception, or a burn-in that its siblings passed, or
+    it refused a context though nothing holds it."""
+    faults = [each for each in seen.errors() if _is_the_gpus_fault(seen, each)]
     named = [name for each in faults for name in each.gpus]
     alone = {each.gpus[0] for each in faults if len(each.gpus) == 1}
     # A GPU that fails by itself accounts for its pairs. Of another pair, take the one that fails most.
@@ -179,7 +174,7 @@ def gpu_fault(seen: Situation) -> Iterator[Finding]:
             yield Finding(summary, [fault], [headline(fault)], fix)
             continue
         gpu = gpu_named(seen, max(fault.gpus, key=named.count))
-        refuses = fault.data["code"] == Code.DEVICE_UNAVAILABLE
+        refuses = fault.data.get("code") == Code.DEVICE_UNAVAILABLE
         what = "refuses every process, and nothing is seen to hold it" if refuses else "faults under a kernel"
         fix = f"{reset_command(seen, gpu.pci)}  # or reboot; if it recurs, replace the GPU"
         if 1 < len(alone) == len(seen.gpus):
@@ -189,3 +184,9 @@ def gpu_fault(seen: Situation) -> Iterator[Finding]:
         else:
             failures = joined([fault], behind(seen, [gpu.name]))
             yield Finding(f"{gpu.label} {what}", failures, [headline(fault), gpu.identity], fix)
+
+
+def _is_the_gpus_fault(seen: Situation, failure: Failure) -> bool:
+    if failure.backend == "native":
+        return failure.data.get("code") in (*STICKY, Code.DEVICE_UNAVAILABLE)
+    return bool(failure.search(STICKY_IN_WORDS)) and burn_passed_elsewhere(seen, failure)

@@ -126,7 +126,8 @@ def too_slow(seen: Situation) -> Iterator[Finding]:
         fix = None
         if any(each.data.get("siblings") for each in own):
             fix = _FOR_THE_ODD_ONE
-            evidence += [_lower_power_limit(seen, gpu), gpu.identity]
+            evidence.append(_lower_power_limit(seen, gpu))
+        evidence.append(gpu.identity)
         explained = own if device in culprits else []
         yield Finding(f"too slow on {gpu.label}: {own[0].message}", explained, evidence, fix, separate=True)
 
