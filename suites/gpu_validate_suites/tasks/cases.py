@@ -99,25 +99,25 @@ class CaseRunner:
         return result
 
     def _run_together(self, cases: Sequence[Case], duration: float) -> None:
-        sticky: list[Result] = []
+        errors: list[Result] = []  # held back, since another GPU may have caused them
 
         def run(case: Case) -> None:
             result = self._attempt(case, duration)
-            (sticky.append if _is_sticky(result) else self._worker.report)(result)
+            (errors.append if result.get("kind") in ("driver", "exception") else self._worker.report)(result)
 
         threads = [threading.Thread(target=run, args=[case]) for case in cases]
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
-        if sticky:
+        if sticky := next(filter(_is_sticky, errors), None):
             # Every GPU returns the error of one. It stands as the failure of no GPU, in case it never recurs.
             of_all = planned(CheckId(cases[0].check.name, self._backend.name), self._backend.name)
-            kept = {
-                key: value for key, value in sticky[0].items() if key not in (*of_all, "metrics", "series")
-            }
+            kept = {key: value for key, value in sticky.items() if key not in (*of_all, "metrics", "series")}
             self._worker.report(result_of(of_all, **kept))
             raise Poisoned(in_turn=True)
+        for error in errors:
+            self._worker.report(error)
 
     def _measure_the_slow_again(self, results: Sequence[tuple[Case, Result]], share: float) -> None:
         """The second result replaces the first, so that no GPU is blamed for one slow moment."""

@@ -139,6 +139,7 @@ def test_a_comparison_that_is_left_out_is_no_regression(host):
     machine = Machine("cuda", 2)
     first = validate(host.add(machine), machine, "--suite=bandwidth")
     shutil.copy(first.out / "report.json", host.folder / "old.json")
+    before = set(first.checks)
     busy = Machine("cuda", [Gpu(), Gpu(processes=[(7, "python", MIB)])])
     second = validate(host, busy, "--suite=bandwidth", "--baseline=old.json")
-    assert (second.code, bool(first.checks.keys() - second.checks.keys())) == (0, True), second
+    assert (second.code, bool(before - second.checks.keys())) == (0, True), second

@@ -1,5 +1,7 @@
 """The real CUDA build of torch on simulated GPUs, with its CPU kernels in place of its CUDA ones."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support import cli, sim, standins
@@ -41,7 +43,18 @@ def test_a_burn_in_and_a_data_loader_pass(tmp_path):
 def test_a_burn_in_catches_a_wrong_product(tmp_path):
     run = validate(tmp_path, "--suite=stress", "--duration=1s", wrong_value="mm.out")
     failures = {"stress.products[torch,cuda:1]": "away from the float32 one"}
-    standins.assert_caught(run, "torch gives wrong results on cuda:1", failures)
+    standins.assert_caught(run, "cuda:1 gives wrong results under load", failures)
+
+
+def test_a_driver_with_no_ptx_compiler_only_warns(tmp_path):
+    run = validate(tmp_path, "--suite=finite", gpus=[replace(H100, module_error=221)])
+    assert (run.code, run.warnings) == (0, ["native-unavailable"]), run
+
+
+def test_a_gpu_that_faults_in_torchs_process_takes_no_other_with_it(tmp_path):
+    run = validate(tmp_path, "--suite=finite", gpus=[replace(H100, kernel_error=719), H100])
+    assert run.causes == ["gpu-fault"], run
+    assert "finite.seen_by_native_scan[torch,cuda:1,float32]" in run.having("passed")
 
 
 def test_the_collectives_pass_with_gloo_in_the_place_of_nccl(tmp_path):

@@ -6,6 +6,7 @@ from statistics import median_low
 
 from gpu_validate.judge.gpus import Gpu, usable
 from gpu_validate.judge.inspections import pcie
+from gpu_validate.judge.inspections.health.readiness import unlisted_use
 from gpu_validate.judge.inspections.results import failed, noted, passed
 from gpu_validate.judge.situation import Situation
 from gpu_validate.report.words import figure
@@ -64,7 +65,7 @@ def _model(gpu: Gpu) -> Hashable:
 
 def _is_ours_alone(seen: Situation, gpu: Gpu) -> bool:
     memory = seen.result(CheckId("memory.patterns_read_back", "native", gpu.name)).get("metrics", {})
-    busy = seen.result(CheckId("health.processes", gpu.name)).get("kind") or gpu.before.get("processes")
+    busy = gpu.before.get("processes") or unlisted_use(gpu.before, gpu.device)
     return not (busy or "in_use" in memory or gpu.before.get("mig") or gpu.device.get("integrated"))
 
 
@@ -122,12 +123,18 @@ def _compared(gpus: Sequence[Gpu], check: str, measure: str, rates: Mapping[str,
         said = f"{_WORDS[measure]} {figure(rate)} {unit}"
         if odd and gpu.name in odd:
             again = "throughout the burn" if check in _BURNS else "on a second measurement too"
-            message = f"{said} {again}, {rate / odd[gpu.name]:.0%} of its siblings' {figure(odd[gpu.name])}"
+            message = (
+                f"{said} {again}, {_percent(rate / odd[gpu.name])} of its siblings' {figure(odd[gpu.name])}"
+            )
             yield _too_slow(id, gpu, check, message)
         else:
             yield passed(
                 id, f"{said}; the best of {len(rates)} has {figure(max(rates.values()))}", device=gpu.name
             )
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "under 1%"
 
 
 def _too_slow(id: CheckId, gpu: Gpu, check: str, message: str) -> Result:
@@ -155,7 +162,7 @@ def _peers(gpus: Sequence[Gpu], copies: Sequence[Result]) -> Iterator[Result]:
     for path, rate in paths.items() if alike >= _MOST_PAIRS * len(paths) else ():
         if rate < MARGINS[_PEER].of_the_best * usual and blamed.isdisjoint(path):
             message = f"it sends to {names[path[1]].label} at {figure(rate)} GB/s on a second measurement too"
-            message += f", {rate / usual:.0%} of the other pairs' {figure(usual)}"
+            message += f", {_percent(rate / usual)} of the other pairs' {figure(usual)}"
             yield _too_slow(CheckId("bandwidth.siblings", *path), names[path[0]], _PEER, message)
 
 

@@ -20,7 +20,7 @@ def fault_among(errors: Mapping[str, CallError], *, computes: bool) -> tuple[Kin
     for key in ("handle",) if computes else ("handle", "uuid"):
         if key in errors and errors[key]["code"] == NvmlCode.UNKNOWN:
             return "gpu-lost", errors[key]
-    by_code = {error["code"]: error for error in errors.values()}
+    by_code = {error["code"]: error for error in reversed(list(errors.values()))}
     return next(((kind, by_code[code]) for code, kind in FAULTS.items() if code in by_code), None)
 
 

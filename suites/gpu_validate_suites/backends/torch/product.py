@@ -15,6 +15,8 @@ from gpu_validate_suites.backends.base import Tensor
 from gpu_validate_suites.backends.capabilities import Load, Operators
 from gpu_validate_suites.contract.outcomes import Mismatch, Skip
 
+NOISE = 1_048_573  # elements
+
 
 class TorchProduct(Load):
     def __init__(self, device: Operators, place: Any, side: int) -> None:
@@ -55,15 +57,24 @@ class TorchProduct(Load):
         return (rounds + len(products)) * 2 * self._side**3 / (time.perf_counter() - started)
 
     def fingerprint(self) -> int:
+        # From the host, so that every GPU gets the same. Its length is prime, so that no two rows are alike.
+        noise = torch.randn(NOISE, generator=torch.Generator().manual_seed(0)).to(self._left)
+        count = self._left.numel()
+        left, right = noise.repeat(2 * count // NOISE + 1)[: 2 * count].view(2, self._side, self._side)
         sums = []
         for scale in self._scales:
-            self._refill(scale, torch.Generator(self._left.device).manual_seed(0))
+            self._left.copy_(left).mul_(scale)
+            self._right.copy_(right).mul_(scale)
+            self._multiply_first()
             sums += [int(each.view(torch.int64).sum()) for each in (self._forward, self._backward)]
         return binascii.crc32(repr(sums).encode())
 
-    def _refill(self, scale: float, generator: Any = None) -> None:
+    def _refill(self, scale: float) -> None:
         for operand in (self._left, self._right):
-            operand.normal_(0, scale, generator=generator)
+            operand.normal_(0, scale)
+        self._multiply_first()
+
+    def _multiply_first(self) -> None:
         torch.matmul(self._left, self._right, out=self._forward)
         torch.matmul(self._right, self._left, out=self._backward)
 

@@ -1,6 +1,7 @@
 """Whether a GPU is there for a job to use: its driver's own verdict, its mode, and who else is on it."""
 
 from gpu_validate.judge.inspections.health.view import Checks, State, View
+from gpu_validate_suites.contract.facts.backends import NativeDevice
 from gpu_validate_suites.contract.facts.monitor import GpuReadings
 
 _ACTIONS = {
@@ -31,20 +32,26 @@ def _compute_mode(view: View) -> State:
     return State(f"the compute mode is {mode}", "gpu-busy" if mode == "prohibited" else None)
 
 
+def unlisted_use(gpu: GpuReadings, device: NativeDevice) -> int:
+    """The bytes in use, if they are more than the driver or a desktop accounts for."""
+    total = gpu.get("memory_total", 0)
+    used = total - gpu.get("memory_free", total)
+    has_a_desktop = gpu.get("display_active") or device.get("watchdog")
+    usual = total * (DESKTOP_USE if has_a_desktop else IDLE_USE)
+    return used if used > usual and not device.get("integrated") else 0
+
+
 def _processes(view: View) -> State:
-    now, device = view.now, view.gpu.device
+    now = view.now
     if now.get("mig"):
         return State("under MIG, other processes have instances of their own")
     if now["processes"]:
         return State(f"in use by {holders(now)}", "gpu-busy", "warning")
-    total = now.get("memory_total", 0)
-    used = total - now.get("memory_free", total)
-    has_a_desktop = now.get("display_active") or device.get("watchdog")
-    if device.get("integrated") or used <= total * (DESKTOP_USE if has_a_desktop else IDLE_USE):
-        return State("no others")
-    holder = "the page cache, or by a process" if now.get("c2c") else "a process"
-    message = f"in use by {holder} that cannot be seen from here: {used >> 20} of {total >> 20} MiB are taken"
-    return State(message, "gpu-busy", "warning")
+    if used := unlisted_use(now, view.gpu.device):
+        holder = "the page cache, or by a process" if now.get("c2c") else "a process"
+        taken = f"{used >> 20} of {now['memory_total'] >> 20} MiB are taken"
+        return State(f"in use by {holder} that cannot be seen from here: {taken}", "gpu-busy", "warning")
+    return State("no others")
 
 
 CHECKS: Checks = {
