@@ -76,6 +76,7 @@ int field_value(const Card& card, unsigned field, unsigned link, int* value) {
         case NVML_FI_DEV_TEMPERATURE_SLOWDOWN_TLIMIT:
             return from("temperature_limit", capability(card) >= 89, SLOWDOWN_MARGIN);
         case NVML_FI_DEV_GET_GPU_RECOVERY_ACTION: return from("recovery_action", true, card.number("recovery_action"));
+        case NVML_FI_DEV_RESET_STATUS: return from("reset_status", true, card.number("recovery_action") == 1);
         case NVML_FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT: return from("nvlinks", true, card.number("nvswitch"));
         case NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS:
             return from("nvlinks", blackwell_link, link ? 0 : counter(card, "link_recoveries"));

@@ -33,6 +33,12 @@ class Gpu:
         return f"{self.label} has {' and '.join(known)}" if known else None
 
     @property
+    def is_on_a_full_mesh(self) -> bool:
+        """Whether every GPU of its model is as near to it as any other: by an NVSwitch, or from MI300 on."""
+        switched = "fabric" in self.before or self.before.get("peer_links", {}).get("switched")
+        return bool(switched) or self.device.get("arch", "").startswith(("gfx94", "gfx95"))
+
+    @property
     def is_data_centre(self) -> bool:
         return grades.is_data_centre(self.device, self.before)
 

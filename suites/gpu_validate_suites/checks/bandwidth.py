@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from typing import Callable, Mapping
 
@@ -12,7 +13,7 @@ from gpu_validate_suites.backends.native.context import Context
 from gpu_validate_suites.backends.native.patterns import Pattern
 from gpu_validate_suites.checks.kit.meter import Meter
 from gpu_validate_suites.checks.kit.registry import check
-from gpu_validate_suites.contract.facts.monitor import LINK
+from gpu_validate_suites.contract.facts.monitor import LINK, PeerLinks
 from gpu_validate_suites.contract.outcomes import TooSlow
 
 MEMORY_SIZE, HOST_SIZE, PEER_SIZE = 1 << 30, 128 << 20, 256 << 20
@@ -56,7 +57,8 @@ def peer(source: Gpu, destination: Gpu, meter: Meter) -> None:
     there.wait()
     direct = here.reach(there)
     meter.record("direct", int(direct), "")
-    floor = meter.floors.get("peer", floors.peer(_link(here), _link(there)))
+    switched = floors.through_a_switch(_peer_links(here), _peer_links(there)) if direct else 0
+    floor = meter.floors.get("peer", switched or floors.peer(_link(here), _link(there)))
     rate = _measure(meter, here, lambda: here.copy_to_peer(there, copy, data), data.size, floor)
     what = f"a copy from {source} to {destination}" + ("" if direct else " through the host")
     patterns.expect(there, copy, pattern, what, route="peer", direct=direct)
@@ -117,6 +119,12 @@ def _expect_rate(rate: float, floor: float, what: str) -> None:
 
 def _link(context: Context) -> Mapping[str, int]:
     return {} if context.facts.get("integrated") else sensors.sample(context, LINK)
+
+
+@functools.lru_cache(maxsize=None)
+def _peer_links(context: Context) -> PeerLinks:
+    links: PeerLinks = sensors.sample(context, ["peer_links"]).get("peer_links", {})
+    return links
 
 
 def _link_under_load(context: Context, copy: Callable[[], None]) -> Mapping[str, int]:

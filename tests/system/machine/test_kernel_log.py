@@ -66,6 +66,12 @@ def test_a_later_line_hides_no_graver_one(host):
     assert_passes(run_with(host, "rocm", Gpu()), "ecc-uncorrectable")
 
 
+def test_a_hung_job_hides_no_reset_for_a_fault(host):
+    lines = "\n".join(f"4,9{source},0,-;{AMDGPU}GPU reset begin!. Source:  {source}" for source in (2, 3))
+    env = during_the_burn(host.log("a record"), f"echo '{lines}' >> /dev/kmsg")
+    assert_cause(run_with(host, "rocm", Gpu(), *BURN, env=env), "xid-logged", "had to reset")
+
+
 def test_a_request_for_a_reset_that_was_withdrawn(host):
     changed = "GPU recovery action changed from {} to {}"
     actions = ("0x0 (None)", "0x1 (GPU Reset Required)")

@@ -12,6 +12,7 @@ from tests.system.machine.running import (
     expecting,
     run_with,
     validate,
+    xid,
 )
 
 pytestmark = pytest.mark.tier("toolchains", "namespaces")
@@ -93,6 +94,8 @@ def test_the_memory_of_an_nvidia_gpu(host):
         (Gpu(unrepairable=True), "row-remap-failed"),
         (Gpu(repair_pending=True), "row-remap-pending"),
         (Gpu(remap_pending=True, recovery_action=4), "row-remap-pending"),
+        (Gpu(ecc_uncorrected=1, remap_pending=True), "ecc-uncorrectable"),
+        (Gpu(ecc_uncorrected=1, remap_failed=True), "row-remap-failed"),
         (Gpu(remapped_rows=400), "memory-worn?"),
         (Gpu(remapped_rows=512), "memory-worn"),
         (Gpu(retired_pages=50), "memory-worn?"),
@@ -100,6 +103,7 @@ def test_the_memory_of_an_nvidia_gpu(host):
         (Gpu(remapped_rows=8, retired_pages=10, ecc_corrected=5000, link_replays=174), ""),
         (Gpu(ecc=False, power_limit=200), ""),
         (Gpu(recovery_action=1), "gpu-needs-reset"),
+        (Gpu(recovery_action=1, nvml_errors={"recovery_action": 3}), "gpu-needs-reset"),
         (Gpu(recovery_action=3), "gpu-needs-reset?"),
     ]
     assert_verdicts(host, "cuda", cases)
@@ -153,6 +157,7 @@ def test_clocks_and_heat_while_idle(host):
         (Gpu(clock_reasons=[0x8], **DESKTOP), "clock-slowdown?"),
         (Gpu(clock_reasons=[0x8, 0, 0, 0, 0], clock=210), ""),
         (Gpu(clock_reasons=[0x48]), "thermal-throttle?"),
+        (Gpu(clock_reasons=[0x48], temperature=96), "thermal-throttle"),
         (Gpu(memory_temperature=96), "thermal-throttle?"),
         (Gpu(memory_temperature=96, memory_temperature_limit=None), "thermal-throttle?"),
         (Gpu(memory_temperature=90, memory_temperature_limit=None), ""),
@@ -171,7 +176,7 @@ def test_the_temperature_limit_from_a_threshold_or_from_a_margin(host, arch):
     ("vendor", "gpu", "verdict"),
     [
         ("cuda", Gpu(clock=345, clock_reasons=[0] * 5 + [0x8] * 500), "clock-slowdown"),
-        ("cuda", Gpu(clock=210), "clock-slowdown"),
+        ("cuda", Gpu(clock=420), "clock-slowdown"),
         ("cuda", Gpu(clock=210, temperature=95, clock_reasons=[0x20]), "thermal-throttle"),
         ("rocm", Gpu(clock=210, temperature=95), "thermal-throttle"),
         ("cuda", Gpu(clock=900, temperature=95, clock_reasons=[0x20], **DESKTOP), "thermal-throttle?"),
@@ -221,7 +226,16 @@ LINKS = {
     "healthy fabric": ([Gpu(nvlinks=ALL, fabric_health=0x1AA, link_corrected=12, **SWITCHED)] * 2, ""),
     "bridged, and one not": ([Gpu(nvlinks="111100" * 3)] * 2 + [Gpu(nvlinks="0" * 18)], ""),
     "a part of a mesh": ([Gpu(nvlinks=each, passed_through=True) for each in ("111110", "111100")], ""),
-    "H800": ([Gpu(nvlinks="1" * 8 + "0" * 10, **SWITCHED)] * 2, ""),
+    "all down, no switch": (
+        [Gpu(model="NVIDIA H100 80GB HBM3", nvlinks=each) for each in (ALL, ALL, "0" * 18)],
+        "peer-link-degraded",
+    ),
+    "all down on each": ([Gpu(nvlinks="0" * 18, **SWITCHED)] * 2, "peer-link-degraded?"),
+    "all down on a board": ([Gpu(model="A100-SXM4", nvlinks="0" * 12)] * 2, "peer-link-degraded?"),
+    "no bridges": ([Gpu(model="A100-PCIE", nvlinks="0" * 12)] * 2, ""),
+    "eight of an H100's": ([Gpu(nvlinks="1" * 8 + "0" * 10, **SWITCHED)], "peer-link-degraded?"),
+    "one GPU in a cloud": ([Gpu(nvlinks="0" * 18, **SWITCHED)], ""),
+    "H800": ([Gpu(model="NVIDIA H800", nvlinks="1" * 8 + "0" * 10, **SWITCHED)] * 2, ""),
     "MIG": ([Gpu(nvlinks=ALL, **SWITCHED), Gpu(nvlinks="0" * 18, mig_instances=1, **SWITCHED)], ""),
 }
 
@@ -233,16 +247,18 @@ def test_nvlink_and_the_fabric(host, case):
 
 
 @pytest.mark.parametrize(
-    ("links", "blamed"),
+    ("arch", "links", "blamed"),
     [
-        ([(1, 2, 3), (0, 2, 3), (0, 1), (0, 1)], [2, 3]),
-        ([(1, 2, 3), (0, 2, 3), (0, 1, 3), (0, 1, 2)], []),
-        ([(1, 2, 4), (0, 3), (0, 3), (1, 2, 4), (0, 3)], []),
+        ("gfx90a", [(1, 2, 3), (0, 2, 3), (0, 1), (0, 1)], [2, 3]),
+        ("gfx942", [(1, 2), (0, 2), (0, 1), ()], [3]),
+        ("gfx90a", [(1, 2), (0, 2), (0, 1), ()], []),
+        ("gfx942", [(1, 2, 3), (0, 2, 3), (0, 1, 3), (0, 1, 2)], []),
+        ("gfx90a", [(1, 2, 4), (0, 3), (0, 3), (1, 2, 4), (0, 3)], []),
     ],
-    ids=["a mesh that lacks a link", "a full mesh", "no mesh by design"],
+    ids=["a mesh that lacks a link", "out of its hive", "no bridge", "a full mesh", "no mesh by design"],
 )
-def test_xgmi(host, links, blamed):
-    found = verdicts(host, "rocm", [Gpu(xgmi=each) for each in links])
+def test_xgmi(host, arch, links, blamed):
+    found = verdicts(host, "rocm", [Gpu(arch=arch, xgmi=each) for each in links])
     assert found == ["peer-link-degraded" * (slot in blamed) for slot in range(len(links))]
 
 
@@ -281,3 +297,28 @@ def test_a_counter_of_amdgpu_that_cannot_be_read_is_not_taken_for_absent(host):
     run = validate(host, machine)
     assert_passes(run, "monitor-error")
     assert "reading umc_err_count" in run.checks["health.ecc[rocm:1]"]["message"]
+
+
+LOST = Gpu(nvml_errors={"all": 15}, kernel_error=719)
+TO_REBOOT = "GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)"
+
+
+@pytest.mark.parametrize(
+    ("gpus", "lines", "cause", "words"),
+    [
+        ([Gpu(recovery_action=2), LOST, Gpu(recovery_action=2)], [], "gpu-lost", SECOND),
+        ([Gpu(), LOST], [xid(79), xid(154, TO_REBOOT).replace(":2b:", ":1b:")], "gpu-lost", "Xid"),
+        ([Gpu(recovery_action=2)] * 3, [], "gpu-needs-reset", "sudo reboot"),
+        ([Gpu(clock_reasons=[0x88])] * 3, [], "power-brake", SECOND),
+        ([Gpu(), Gpu(ecc_uncorrected=1, remap_pending=True)], [xid(63)], "ecc-uncorrectable", "Xid"),
+        (
+            [Gpu(nvlinks=ALL, **SWITCHED), Gpu(nvlinks="0" + ALL[1:], **SWITCHED)],
+            [xid(74), "nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 30 LTSSM Fault Up"],
+            "peer-link-degraded",
+            "SXid",
+        ),
+    ],
+)
+def test_one_fault_with_many_signs_is_one_cause(host, gpus, lines, cause, words):
+    machine = Machine("cuda", gpus)
+    assert_cause(validate(host.add(machine).log(*lines), machine, "--strict"), cause, words)

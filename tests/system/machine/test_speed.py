@@ -94,6 +94,7 @@ HEALTHY = {
     "another model": [Gpu(), Gpu(), Gpu(model="Tesla T4", memory_rate=240, host_rate=12, peer_rate=10)],
     "a narrower slot": [Gpu(), Gpu(), Gpu(link_width=8, slot_width=8, host_rate=25, peer_rate=25)],
     "no bridge": [Gpu(nvlinks="11"), Gpu(nvlinks="11"), Gpu(nvlinks="00", peer_rate=20)],
+    "through the processor": [Gpu(peer_rate=25), Gpu(peer_rate=25), Gpu(peer_rate=13)],
     # Its floor is too low to ask for a second measurement.
     "slow at first": [Gpu(integrated=False, memory_clock=0, slow_timings=slow) for slow in (0, 1, 0)],
 }
@@ -104,6 +105,17 @@ def test_siblings_that_may_differ(host, case):
     run = measure(host, "cuda", *HEALTHY[case])
     assert_passes(run)
     assert "bandwidth.siblings[cuda:1,device_memory]" in run.having("passed")
+
+
+def test_a_gpu_whose_partner_was_not_granted(host):
+    machine = Machine("cuda", [Gpu(nvlinks="11", peer_rate=rate) for rate in (250, 250, 22, 22)])
+    env = {"CUDA_VISIBLE_DEVICES": "0,1,2"}
+    assert_passes(validate(host.add(machine), machine, "--suite=bandwidth", env=env))
+
+
+def test_nvlinks_that_are_all_as_slow_as_pcie(host):
+    run = measure(host, "cuda", *[Gpu(nvlinks="1" * 18, nvswitch=True, peer_rate=25)] * 2)
+    assert_cause(run, "too-slow", "the floor is 90 GB/s")
 
 
 def test_a_gpu_that_another_job_uses_is_not_compared(host):

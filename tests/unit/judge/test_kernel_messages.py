@@ -50,6 +50,8 @@ FAULTS = {
         sxid("26006, SOE HALTED"),
         amdgpu("GPU reset begin!"),
         amdgpu("GPU reset begin!. Source:  2"),
+        recovery("0x0 (None)", "0x1 (GPU Reset Required)"),
+        amdgpu("GPU reset end with ret = -19"),
         amdgpu("GPU Recovery Failed: -19"),
         amdgpu("uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!"),
     ],

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from statistics import median_low
 
+from gpu_validate.judge import layers
 from gpu_validate.judge.gpus import Gpu, usable
 from gpu_validate.judge.inspections import pcie
 from gpu_validate.judge.inspections.health.readiness import unlisted_use
@@ -29,6 +30,7 @@ _WORDS = {
 }
 _SHORTEST_PRODUCTS = 10  # seconds. They are timed by the host's clock, which a short run's start upsets.
 _MOST_PAIRS = 0.75
+_OVER_PCIE = Margin(0.4, 0.4)  # through the processor, a copy has half the rate that it has within a switch
 
 
 def inspect(seen: Situation) -> Iterator[Result]:
@@ -91,9 +93,18 @@ def _rates(seen: Situation, gpus: Sequence[Gpu], measured: Mapping[str, list[Res
         for measure in ("host_to_device", "device_to_host"):
             check = f"bandwidth.{measure}"
             yield from _compared(alike, check, measure, _metric(measured[check], "rate"))
+
+    def layout(gpu: Gpu) -> Hashable:
+        return gpu.is_on_a_full_mesh or _has_links(gpu) or (slot(gpu), gpu.before.get("numa_node"))
+
     if len({gpu.pci for gpu in gpus}) == len(gpus):  # partitions of one GPU need no link
-        for alike in _split(gpus, lambda gpu: _has_links(gpu) or (slot(gpu), gpu.before.get("numa_node"))):
-            yield from _peers(alike, measured[_PEER])
+        for alike in _split(gpus, layout):
+            if alike[0].is_on_a_full_mesh:
+                yield from _peers(alike, measured[_PEER], MARGINS[_PEER])
+            elif not _has_links(alike[0]):
+                yield from _peers(alike, measured[_PEER], _OVER_PCIE)
+            elif not _has_partners_elsewhere(seen, alike):
+                yield from _peers(alike, measured[_PEER], MARGINS[_PEER])
     burn, products = _BURNS
     long_enough = [each for each in measured[products] if each.get("seconds", 0) >= _SHORTEST_PRODUCTS]
     for check, measure, metric, results in (
@@ -109,14 +120,21 @@ def _has_links(gpu: Gpu) -> bool:
     return bool(gpu.before.get("peer_links", {}).get("active"))
 
 
+def _has_partners_elsewhere(seen: Situation, gpus: Sequence[Gpu]) -> bool:
+    """Whether the machine has further GPUs, to which the best path of one of these may lead."""
+    return max(len(seen.monitor.get("gpus", ())), len(layers.on_the_bus(seen, seen.accelerator))) > len(gpus)
+
+
 def _of_one_size(gpus: Sequence[Gpu], burns: Sequence[Result]) -> list[list[Gpu]]:
     sides = _metric(burns, "side")
     return _split((gpu for gpu in gpus if gpu.name in sides), lambda gpu: sides[gpu.name])
 
 
-def _compared(gpus: Sequence[Gpu], check: str, measure: str, rates: Mapping[str, float]) -> Iterator[Result]:
+def _compared(
+    gpus: Sequence[Gpu], check: str, measure: str, rates: Mapping[str, float], margin: Margin | None = None
+) -> Iterator[Result]:
     rates = {gpu.name: rates[gpu.name] for gpu in gpus if gpu.name in rates}
-    odd = odd_ones(rates, MARGINS[check]) if len(rates) > 1 else None
+    odd = odd_ones(rates, margin or MARGINS[check]) if len(rates) > 1 else None
     unit = "TFLOP/s" if check in _BURNS else "GB/s"
     for gpu in (gpu for gpu in gpus if odd is not None and gpu.name in rates):
         id, rate = CheckId(f"{check.partition('.')[0]}.siblings", gpu.name, measure), rates[gpu.name]
@@ -142,7 +160,7 @@ def _too_slow(id: CheckId, gpu: Gpu, check: str, message: str) -> Result:
     return {**outcome(id, "too-slow", message, device=gpu.name), "data": {"check": check, "siblings": True}}
 
 
-def _peers(gpus: Sequence[Gpu], copies: Sequence[Result]) -> Iterator[Result]:
+def _peers(gpus: Sequence[Gpu], copies: Sequence[Result], margin: Margin) -> Iterator[Result]:
     """Paths differ by the machine's layout, so each GPU is judged by its best one."""
     names = {gpu.name: gpu for gpu in gpus}
     paths = {
@@ -154,13 +172,13 @@ def _peers(gpus: Sequence[Gpu], copies: Sequence[Result]) -> Iterator[Result]:
     # Of two GPUs, what one sends is what the other receives.
     for end, measure in enumerate(("to_peers", "from_peers")[: len(gpus) - 1]):
         best = {path[end]: rate for path, rate in sorted(paths.items(), key=lambda item: item[1])}
-        results += _compared(gpus, _PEER, measure, best)
+        results += _compared(gpus, _PEER, measure, best, margin)
     yield from results
     blamed = {each["device"] for each in results if "kind" in each}
     usual = median_low(paths.values()) if paths else 0
     alike = sum(abs(rate - usual) <= 0.15 * usual for rate in paths.values())
     for path, rate in paths.items() if alike >= _MOST_PAIRS * len(paths) else ():
-        if rate < MARGINS[_PEER].of_the_best * usual and blamed.isdisjoint(path):
+        if rate < margin.of_the_best * usual and blamed.isdisjoint(path):
             message = f"it sends to {names[path[1]].label} at {figure(rate)} GB/s on a second measurement too"
             message += f", {_percent(rate / usual)} of the other pairs' {figure(usual)}"
             yield _too_slow(CheckId("bandwidth.siblings", *path), names[path[0]], _PEER, message)

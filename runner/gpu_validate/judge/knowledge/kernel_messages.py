@@ -25,6 +25,7 @@ def _xid(numbers: str, meaning: str, kind: Kind = "xid-logged", gravity: Gravity
     return Message(rf"NVRM: Xid \([^)]*\): {numbers}\b", meaning, kind, gravity)
 
 
+REBOOT = "the driver asks for a reboot"  # on every GPU, whichever had the fault
 _NVLINK_5 = "1(4[4-9]|50)"
 XIDS = (
     _xid("79", "the GPU has fallen off the bus", "gpu-lost"),
@@ -54,7 +55,8 @@ XIDS = (
     _xid("(159|173)", "the link between the GPU and its processor failed"),
     _xid("167", "a PCIe transaction timed out beyond recovery"),
     _xid("175", "the GPU's memory system failed"),
-    _xid("154,.* to 0x[124]", "the driver asks for a reset or a reboot"),
+    _xid("154,.* to 0x2", REBOOT),
+    _xid("154,.* to 0x[14]", "the driver asks for a reset"),
     _xid("154,.* to 0x[35-9]", "the driver asks that traffic between GPUs be stopped", gravity="notice"),
     _xid("109", "a context switch timed out, which a program can cause too", gravity="notice"),
     _xid(f"{_NVLINK_5},.* Non-?fatal", "an NVLink had an error, and went on", gravity="notice"),
@@ -94,7 +96,10 @@ AMDGPU = (
     ),
     Message(r"poison is consumed|RAS poison consumption", "a program read bad memory", "ecc-uncorrectable"),
     Message(r"ERREVENT_ATHUB_INTERRUPT", "a fatal error on this GPU, or on one that XGMI joins it to"),
-    Message(r"GPU Recovery Failed|ASIC reset failed|GPU reset\(\d+\) failed", "a reset of the GPU failed"),
+    Message(
+        r"GPU Recovery Failed|ASIC reset failed|GPU reset(\(\d+\) failed| end with ret = -)",
+        "a reset of the GPU failed",
+    ),
     Message(r"GPU reset begin!(?!\. Source: [13456])", "the driver had to reset the GPU"),
     Message(r"GPU over temperature range|due to GPU [SH]W CTF", "the GPU overheated", "thermal-throttle"),
     Message(r"GPU reset begin!\. Source: [1346]", "a job hung, and the GPU was reset", gravity="notice"),

@@ -8,6 +8,7 @@ from gpu_validate_suites.contract.drivers import CallError
 
 POWER_BRAKE = 0x80  # bits of `clock_reasons`
 THERMAL_SLOWDOWN = 0x20 | 0x40
+POWER_CAP = 0x4  # normal under load
 HARDWARE_SLOWDOWN = 0x8  # also set with 0x40 and 0x80, which say why
 LINK = ("link_gen", "link_gen_max", "link_width", "link_width_max")
 FELL_OFF_THE_BUS = 79  # its Xid
@@ -17,7 +18,13 @@ def slowdowns(reasons: int) -> dict[str, bool]:
     """What one reading of `clock_reasons` says, by the name of each one's metric."""
     brake, heat = bool(reasons & POWER_BRAKE), bool(reasons & THERMAL_SLOWDOWN)
     unexplained = bool(reasons & HARDWARE_SLOWDOWN) and not brake and not heat
-    return {"power_brake": brake, "thermal_throttle": heat, "hardware_slowdown": unexplained}
+    capped = bool(reasons & POWER_CAP)
+    return {
+        "power_brake": brake,
+        "thermal_throttle": heat,
+        "hardware_slowdown": unexplained,
+        "power_cap": capped,
+    }
 
 
 class Process(TypedDict):

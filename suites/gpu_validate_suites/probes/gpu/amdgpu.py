@@ -140,12 +140,15 @@ class _Card:
 
     def peer_links(self) -> PeerLinks | None:
         """Not from `xgmi_error`, which is cleared by reading it, and is invalid from MI300 on."""
-        found: PeerLinks = {}
-        if xgmi := kfd.xgmi_peers(self.pci, f"{self.sysfs}/class/kfd/kfd/topology/nodes"):
-            found.update({"hive": f"{xgmi[0]:x}", "active": len(xgmi[1])})
+        if not (xgmi := kfd.xgmi_peers(self.pci, f"{self.sysfs}/class/kfd/kfd/topology/nodes")):
+            return None
+        hive, peers = xgmi
+        found: PeerLinks = {"active": len(peers)}
+        if hive:
+            found["hive"] = f"{hive:x}"
         if (uncorrected := self.errors("ue", of_links=True)) is not None:
             found["errors"] = {"uncorrected": uncorrected, "corrected": self.errors("ce", of_links=True) or 0}
-        return {"active": 0, **found} if found else None
+        return found
 
     def link(self, key: str) -> int | None:
         return pcie.link(self.pci, self.sysfs).get(key)

@@ -17,16 +17,20 @@ _LOST = re.compile(rf"(?:NVRM:|amdgpu) .*?{_ADDRESS}.*(?:fallen off the bus|devi
 _AMDGPU = re.compile(
     rf"amdgpu {_ADDRESS}.*(?i:hardware error|poison|reset|recovery failed|threshold|SMU: |CTF|throttl)"
 )
+RECOVERY_ACTION = 154  # its Xid
 MOST_EVENTS = 500
 
 
 def events() -> list[Event] | None:
     """The latest of each kind of message on each device, or None if the log cannot be read."""
-    latest: dict[tuple[str, object], Event] = {}
+    latest: dict[tuple[str, int | None, object], Event] = {}
     try:
         for line in _lines():
             if event := _event(line):
-                latest[event["pci"], _kind(event)] = event
+                if event["xid"] == RECOVERY_ACTION and " to 0x0 " in event["text"]:  # no longer needed
+                    withdrawn = (event["pci"], RECOVERY_ACTION)
+                    latest = {key: each for key, each in latest.items() if key[:2] != withdrawn}
+                latest[event["pci"], event["xid"], _gist(event["text"])] = event
     except OSError:
         return None
     return sorted(latest.values(), key=lambda event: event["sequence"])[-MOST_EVENTS:]
@@ -43,13 +47,11 @@ def _event(line: str) -> Event | None:
     return {"pci": f"{match[1].lower()}.0", "xid": xid, "sequence": int(header[1]), "text": text[:200]}
 
 
-def _kind(event: Event) -> object:
-    """What a later message must share with an earlier one to replace it."""
-    if event["xid"]:
-        return event["xid"], " Fatal " in event["text"]
-    if "SXid" in event["text"]:
-        return tuple(event["text"].split(",")[:2])
-    return re.sub(r"0x\w+|[1-9]\d*", "N", event["text"])  # a count of 0 replaces no other
+def _gist(text: str) -> object:
+    """What a later message must share with an earlier one to replace it, so that it hides no graver one."""
+    if "Xid" in text:
+        return tuple(re.findall(r"SXid [^,]*| Fatal| to 0x\d", text))
+    return re.sub(r"0x\w+|(?<!Source: )[1-9]\d*", "N", " ".join(text.split()))  # a count of 0 stays apart
 
 
 def _lines() -> Iterator[str]:

@@ -36,17 +36,17 @@ def gpus() -> list[KfdGpu]:
 
 
 def xgmi_peers(pci: str, topology: str) -> tuple[int, set[str]] | None:
-    """The hive of a GPU, and the other GPUs that it has an XGMI link to. None if it is in no hive."""
+    """The hive of a GPU, and the other GPUs that it has an XGMI link to. None if it is not listed."""
     nodes = {int(node): properties(f"{topology}/{node}") for node in entries(topology) if node.isdigit()}
     gpus = {node: pci_address(values)[:-1] for node, values in nodes.items() if values.get("simd_count")}
     own = next((node for node, gpu in gpus.items() if gpu == pci[:-1]), None)
-    if own is None or not nodes[own].get("hive_id"):
+    if own is None:
         return None
     folder = f"{topology}/{own}/io_links"
     links = [properties(f"{folder}/{link}") for link in entries(folder)]
     ends = [link.get("node_to", own) for link in links if link.get("type") == XGMI]
     # A container cannot read the nodes that it was not granted.
-    return nodes[own]["hive_id"], {gpus.get(end, str(end)) for end in ends} - {gpus[own]}
+    return nodes[own].get("hive_id", 0), {gpus.get(end, str(end)) for end in ends} - {gpus[own]}
 
 
 def properties(node: str) -> dict[str, int]:

@@ -17,7 +17,7 @@ ECC_CORRECTED, ECC_UNCORRECTED, ECC_VOLATILE, ECC_AGGREGATE = 0, 1, 0, 1
 RETIREMENT_CAUSES = (0, 1)
 CORE_SENSOR, SLOWDOWN_THRESHOLD, MEMORY_THRESHOLD, SM_CLOCK = 0, 1, 2, 1
 PASS_THROUGH = 1
-MEMORY_TEMPERATURE, SLOWDOWN_MARGIN, RECOVERY_ACTION = 82, 194, 230  # fields
+MEMORY_TEMPERATURE, SLOWDOWN_MARGIN, RESET_STATUS, RECOVERY_ACTION = 82, 194, 226, 230  # fields
 LOWEST_LIMIT = 50  # Celsius; less is a margin, which some drivers give in a threshold's place
 
 
@@ -93,6 +93,15 @@ def _threshold(handle: Handle, which: int) -> int:
     return degrees
 
 
+def _recovery_action(handle: Handle) -> int:
+    try:
+        return field(handle, RECOVERY_ACTION)
+    except DriverError as error:
+        if error.code not in NVML_LACKS:
+            raise
+    return field(handle, RESET_STATUS)  # in older drivers; 1 is a reset here too
+
+
 def _sram_worn(handle: Handle) -> bool:
     status = structure("DeviceGetSramEccErrorStatus", handle, "c_nvmlEccSramErrorStatus_v1_t")
     return bool(status.bThresholdExceeded)
@@ -134,7 +143,7 @@ READERS: dict[str, Callable[[Handle], Any]] = {
     "mig_instances": _mig_instances,
     "compute_mode": _getter("ComputeMode", then=dict(enumerate(COMPUTE_MODES)).get),
     "display_active": _getter("DisplayActive", then=bool),
-    "recovery_action": lambda handle: field(handle, RECOVERY_ACTION),
+    "recovery_action": _recovery_action,
     "inforom_valid": lambda handle: call("DeviceValidateInforom", handle) is None,
     "ecc": _getter("EccMode", then=lambda modes: bool(modes[0])),
     "ecc_corrected": _getter("TotalEccErrors", ECC_CORRECTED, ECC_VOLATILE),

@@ -89,7 +89,7 @@ def insufficient_power(seen: Situation) -> Iterator[Finding]:
 )
 def gpu_needs_reset(seen: Situation) -> Iterator[Finding]:
     """The driver says that the GPU must be reset before it is used again."""
-    fix = "{reset}  # or reboot, if that is refused; `sudo dmesg | grep Xid` says what led to it"
+    fix = "{reset}  # `sudo dmesg | grep Xid` says what led to it; reboot if a reset is refused"
     for find in (sick, beyond_the_checks):
         yield from find(seen, "gpu-needs-reset", "needs a reset", fix)
 
@@ -114,7 +114,10 @@ def xid_logged(seen: Situation) -> Iterator[Finding]:
         yield Finding(
             "an NVSwitch failed during the run", joined(failures, across), [failures[0].message], fix
         )
-    elif notes := [each.message for each in seen.notes("xid-logged") if not each.device]:
+    elif (notes := [each.message for each in seen.notes("xid-logged") if not each.device]) and not any(
+        each["name"] == "health.peer_links" and each.get("status") == "failed"
+        for each in seen.results.values()
+    ):
         yield Finding("an NVSwitch has logged an error", (), notes, fix)
 
 

@@ -49,8 +49,13 @@ def peer_link_degraded(seen: Situation) -> Iterator[Finding]:
         headline(each) for each in [*failures, *slow[:1]] if gpus and each not in errors and not each.device
     ]
     identities = [gpu_named(seen, own[0].device).identity for own in gpus.values()]
-    broken = behind(seen, devices) if errors else []
-    yield Finding(summary, joined(failures, slow, broken), [*evidence, *identities])
+    # The log tells of the same fault from both ends: as an Xid, and as an SXid.
+    lines = [each for each in [*seen.failures("xid-logged"), *seen.notes("xid-logged")] if failures]
+    lines = [each for each in lines if each.device in (None, *devices)]
+    echoes = [each for each in lines if each in seen.unexplained]
+    broken = behind(seen, devices) if errors or echoes else []
+    evidence += [each.message for each in lines]
+    yield Finding(summary, joined(failures, slow, echoes, broken), [*evidence, *identities])
 
 
 def _crosses_a_link(slow: Failure, devices: list[str]) -> bool:

@@ -23,7 +23,13 @@ _ECC = r"uncorrectable ECC error|ECC_UNCORRECTABLE|hipErrorECCNotCorrectable"
 def row_remap_failed(seen: Situation) -> Iterator[Finding]:
     """The GPU could not take bad memory out of use. An earlier Xid 64 is enough for a data-centre
     GPU, and a warning for another."""
-    return sick(seen, "row-remap-failed", "has bad memory that it cannot take out of use", breaks=False)
+    return sick(
+        seen,
+        "row-remap-failed",
+        "has bad memory that it cannot take out of use",
+        breaks=False,
+        leads_to=("ecc-uncorrectable", "row-remap-pending", "memory-worn"),
+    )
 
 
 @cause(
@@ -40,7 +46,14 @@ def ecc_uncorrectable(seen: Situation) -> Iterator[Finding]:
         each for each in seen.errors() if each.data.get("code") == Code.ECC_UNCORRECTABLE or each.search(_ECC)
     ]
     fix = "{reset}  # or reboot; if it recurs, replace the GPU"
-    yield from sick(seen, "ecc-uncorrectable", "has uncorrectable memory errors", fix, errors=errors)
+    yield from sick(
+        seen,
+        "ecc-uncorrectable",
+        "has uncorrectable memory errors",
+        fix,
+        errors=errors,
+        leads_to=["row-remap-pending"],
+    )
     if unplaced := [each for each in errors if each in seen.unexplained]:
         down = outage(seen)
         failures = joined(unplaced, down.failures if down else [])

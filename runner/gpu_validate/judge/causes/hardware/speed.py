@@ -24,13 +24,23 @@ def _slow_on(seen: Situation, device: str | None) -> list[Failure]:
 
 
 def _held_back(seen: Situation, kind: Kind, what: str) -> Iterator[Finding]:
-    """A finding for each GPU with a sign of this kind. It explains the GPU's low clock and low rates."""
+    """One cause for the GPUs with a sign of this kind, since they share their power and their air.
+
+    It explains their low clocks and low rates. Those of them that fail nothing share a warning.
+    """
+    found = []
     for label, signs in by_gpu(seen, [*seen.failures(kind), *seen.notes(kind)]):
         device, failed = signs[0].device, [each for each in signs if each in seen.unexplained]
         slow = [each for each in seen.failures("clock-slowdown") if each.device == device]
         slow = joined(slow, _slow_on(seen, device))
         evidence = [*(each.message for each in signs[:3] + slow[:2]), gpu_named(seen, device).identity]
-        yield Finding(f"{label} {what}", joined(failed, slow), evidence)
+        found.append(Finding(label, joined(failed, slow), evidence))
+    for fails in (True, False):
+        if group := [each for each in found if bool(each.explains) == fails]:
+            names = ", ".join(each.summary for each in group)
+            summary = f"{names} {'is' if len(group) == 1 else 'are'} {what}"
+            evidence = [line for each in group for line in each.evidence]
+            yield Finding(summary, joined(*(each.explains for each in group)), evidence)
 
 
 @cause(
@@ -44,7 +54,7 @@ def _held_back(seen: Situation, kind: Kind, what: str) -> Iterator[Finding]:
 )
 def power_brake(seen: Situation) -> Iterator[Finding]:
     """The machine signals that it is short of power, and the GPU has cut its clocks by half or more."""
-    return _held_back(seen, "power-brake", "is held back by the power brake")
+    return _held_back(seen, "power-brake", "held back by the power brake")
 
 
 @cause(
@@ -57,7 +67,7 @@ def power_brake(seen: Situation) -> Iterator[Finding]:
 def thermal_throttle(seen: Situation) -> Iterator[Finding]:
     """The GPU or its memory is at its own temperature limit, or it slows down for heat. A warning, unless a
     rate is too low, or a data-centre GPU stays so in a burn-in."""
-    return _held_back(seen, "thermal-throttle", "is too hot to run at full speed")
+    return _held_back(seen, "thermal-throttle", "too hot to run at full speed")
 
 
 @cause(
@@ -72,9 +82,9 @@ def thermal_throttle(seen: Situation) -> Iterator[Finding]:
     rare=True,
 )
 def clock_slowdown(seen: Situation) -> Iterator[Finding]:
-    """The board has cut the GPU's clocks, for neither heat nor the power brake, or they stay under a fifth of
-    their most in a burn-in. That, and a slowdown while idle, only warn outside a data centre."""
-    return _held_back(seen, "clock-slowdown", "runs far below its clock")
+    """The board has cut the GPU's clocks, for neither heat nor the power brake, or they stay very low in a
+    burn-in. That, and a slowdown while idle, only warn outside a data centre."""
+    return _held_back(seen, "clock-slowdown", "running at a low clock")
 
 
 @cause(
@@ -118,8 +128,15 @@ def too_slow(seen: Situation) -> Iterator[Finding]:
     second measurement too. Outside a data centre, the last is a warning."""
     failures = seen.failures("too-slow")
     named = [name for each in failures for name in each.gpus]
-    # Of a slow pair, blame the GPU that is slow most often.
-    culprits = grouped(failures, lambda each: max(each.gpus, key=named.count, default="the GPUs together"))
+    slow_paths = {tuple(each.gpus) for each in failures}
+
+    def culprit(failure: Failure) -> str:
+        """Of a slow pair, the GPU that is slow most often; neither, if they are alike both ways."""
+        counts = set(map(named.count, failure.gpus))
+        both_ways = len(failure.gpus) == 2 and len(counts) == 1 and tuple(failure.gpus[::-1]) in slow_paths
+        return "the GPUs together" if both_ways or not counts else max(failure.gpus, key=named.count)
+
+    culprits = grouped(failures, culprit)
     for device, own in (grouped(seen.notes("too-slow"), lambda each: each.device) | culprits).items():
         gpu = gpu_named(seen, device)
         evidence: list[str | None] = [each.message for each in own[1:5]]

@@ -1,5 +1,6 @@
 """What holds a GPU's clocks down: heat, the power supply, or the board itself."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,8 @@ from gpu_validate_suites.contract.facts.monitor import slowdowns
 SEVERAL_POLLS = 3
 SUSTAINED_SHARE, SUSTAINED_SECONDS = 0.01, 0.5  # of a burn; any less is a blip
 TOO_HOT_FOR = 0.1  # of a burn
-LEAST_CLOCK = 0.2  # of the most. At its power limit, a healthy 70 W card falls to about a third.
+# Of the highest clock. At its power limit, a healthy 70 W card falls to about a third.
+LEAST_CLOCK, LEAST_CLOCK_BELOW_THE_LIMIT = 0.2, 0.3
 HBM_LIMIT = 95  # Celsius, as on an A100; later GPUs do not give theirs
 
 
@@ -23,7 +25,8 @@ def _thermal_slowdown(view: View) -> State:
     if not when:
         return State("off")
     for_long = _in_the_burn(view, "thermal_throttle", TOO_HOT_FOR)
-    weight = view.for_a_server if for_long else "warning"
+    past_its_limit = view.now.get("temperature", 0) >= view.now.get("temperature_limit", math.inf)
+    weight = view.for_a_server if for_long or past_its_limit else "warning"
     return State(f"heat held the clocks down {when}", "thermal-throttle", weight)
 
 
@@ -43,7 +46,9 @@ def _clock(view: View) -> State:
         return State(f"up to {most} MHz")
     # Each half of a burn-in must be slow, since tensor cores at the power limit take the clock far down.
     message = f"{max(clocks):g} of {most} MHz under load"
-    return State(message, "clock-slowdown" if max(clocks) < LEAST_CLOCK * most else None, view.for_a_server)
+    never_capped = set(view.under_load("power_cap")) == {0}
+    least = LEAST_CLOCK_BELOW_THE_LIMIT if never_capped else LEAST_CLOCK
+    return State(message, "clock-slowdown" if max(clocks) < least * most else None, view.for_a_server)
 
 
 def _temperature(view: View) -> State:

@@ -1,11 +1,14 @@
 """NVLink, XGMI, the NVSwitch fabric, and the errors of the PCIe link."""
 
+import re
+
 from gpu_validate.judge.inspections.health.view import Checks, State, View
 from gpu_validate.report.words import count
 from gpu_validate_suites.contract.facts.monitor import PeerLinks
 from gpu_validate_suites.probes.gpu.nvlink import COMPLETED
 
 EXPORT_LINKS = 8  # the A800 and H800 have the others turned off
+_ON_A_BOARD = re.compile("SXM|HBM")  # in the name of a GPU that needs no bridge
 MANY_CORRECTED_IN_A_RUN, MANY_CORRECTED, MANY_RECOVERIES = 100, 10_000, 10
 REPLAYS_IN_A_RUN, REPLAYS_A_SECOND = 80, 1  # the second is a bit error rate of 1e-12 at Gen6 x16
 
@@ -31,7 +34,7 @@ def _peer_links(view: View) -> State:
         return State(
             f"{said}, where its siblings have {usual}{down}", "peer-link-degraded", view.for_a_server
         )
-    if down and _on_a_switch(view) and active != EXPORT_LINKS:
+    if is_nvlink and _lacks_fixed_links(view):
         return State(said + down, "peer-link-degraded", "warning")
     return _link_errors(said, links, view.earlier.get("peer_links"))
 
@@ -40,26 +43,39 @@ def _on_a_switch(view: View) -> bool:
     return any("fabric" in gpu or gpu.get("peer_links", {}).get("switched") for gpu in view.siblings)
 
 
+def _lacks_fixed_links(view: View) -> bool:
+    """Whether links are down that lead to a switch, or all those of a GPU on a board with others."""
+    now, links = view.now, view.now["peer_links"]
+    # MIG turns them off, and so does a cloud that hands out single GPUs.
+    turned_off = not links["active"] and (
+        any(gpu.get("mig") for gpu in view.siblings) or len(view.siblings) == 1
+    )
+    isolated = (
+        not links["active"] and _ON_A_BOARD.search(now.get("model", "")) and not now.get("passed_through")
+    )
+    for_export = links["active"] == EXPORT_LINKS and "800" in now.get("model", "")
+    return bool(links["down"] and (_on_a_switch(view) or isolated)) and not turned_off and not for_export
+
+
 def _usual_nvlinks(view: View) -> int:
     """How many it should have by its siblings; 0 where the machine's layout may account for fewer."""
     now = view.now
+    counts = [gpu["peer_links"]["active"] for gpu in view.siblings if "peer_links" in gpu]
     if not _on_a_switch(view):
         # A card may have no bridge, and a virtual machine may have been given a part of a mesh.
-        unbridged = not now["peer_links"]["active"] and "SXM" not in now.get("model", "")
+        unbridged = not now["peer_links"]["active"] and not _ON_A_BOARD.search(now.get("model", ""))
         if unbridged or now.get("passed_through") or any(gpu.get("mig") for gpu in view.siblings):
             return 0
-    counts = [gpu["peer_links"]["active"] for gpu in view.siblings if "peer_links" in gpu]
-    return 0 if now.get("mig") else max(counts, default=0)  # MIG turns them off
+    return 0 if now.get("mig") else max(counts, default=0)
 
 
 def _usual_xgmi_links(view: View) -> int:
     """One to each other GPU of its hive, if some GPU has that. An MI250's hive is no full mesh."""
+    links = [gpu["peer_links"] for gpu in view.siblings if "peer_links" in gpu]
+    if view.gpu.is_on_a_full_mesh:
+        return max(each["active"] for each in links)
     hive = view.now["peer_links"].get("hive")
-    counts = [
-        gpu["peer_links"]["active"]
-        for gpu in view.siblings
-        if hive and gpu.get("peer_links", {}).get("hive") == hive
-    ]
+    counts = [each["active"] for each in links if hive and each.get("hive") == hive]
     return len(counts) - 1 if len(counts) - 1 in counts else 0
 
 

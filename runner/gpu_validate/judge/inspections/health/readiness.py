@@ -1,12 +1,13 @@
 """Whether a GPU is there for a job to use: its driver's own verdict, its mode, and who else is on it."""
 
 from gpu_validate.judge.inspections.health.view import Checks, State, View
+from gpu_validate.judge.knowledge.kernel_messages import REBOOT
 from gpu_validate_suites.contract.facts.backends import NativeDevice
 from gpu_validate_suites.contract.facts.monitor import GpuReadings
 
 _ACTIONS = {
     1: State("the driver asks for a reset", "gpu-needs-reset"),
-    2: State("the driver asks for a reboot", "gpu-needs-reset"),
+    2: State(REBOOT, "gpu-needs-reset"),
     3: State("the driver asks that traffic between GPUs be stopped", "gpu-needs-reset", "warning"),
     4: State("the driver asks for a reset once its jobs have ended", "gpu-needs-reset"),
 }
