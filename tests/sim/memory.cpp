@@ -28,7 +28,8 @@ auto at_or_before(Map& map, uint64_t address) {
 }
 
 size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
-size_t free_memory() { return total_memory(*current) - current->number("memory_used") - current->used; }
+size_t real_memory() { return current->number("real_memory") ?: total_memory(*current); }
+size_t free_memory() { return real_memory() - current->number("memory_used") - current->used; }
 
 }  // namespace
 
@@ -37,7 +38,7 @@ size_t live_allocations() { return allocations.size() + pinned.size(); }
 
 int memory_info(size_t* free, size_t* total) {
     TRY(usable());
-    *total = total_memory(*current);
+    *total = real_memory();
     return put(free_memory(), free);
 }
 

@@ -149,6 +149,7 @@ READING(nvmlDeviceGetMigDeviceHandleByIndex, "mig_instances", (unsigned index, n
 
 READING(nvmlDeviceGetTotalEccErrors, "ecc",
         (nvmlMemoryErrorType_t type, nvmlEccCounterType_t kind, unsigned long long* count),
+        if (const int code = refusal(card, "ecc_counts")) return code;
         if (!card.number("ecc")) return NVML_ERROR_NOT_SUPPORTED;
         if (kind != NVML_VOLATILE_ECC) return put(counter(card, "ecc_aggregate"), count);
         return put(card.number(type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? "ecc_corrected" : "ecc_uncorrected"), count))
@@ -164,7 +165,8 @@ extern "C" READING(nvmlDeviceGetUnrepairableMemoryFlag_v1, "unrepairable", (unsi
                    return put(card.number("unrepairable"), &out[1]))
 READING(nvmlDeviceGetRemappedRows, "remapped_rows",
         (unsigned* corrected, unsigned* uncorrected, unsigned* pending, unsigned* failed),
-        *corrected = 0; *uncorrected = card.number("remapped_rows"); *pending = card.number("remap_pending");
+        *corrected = card.number("remapped_corrected"); *uncorrected = card.number("remapped_rows");
+        *pending = card.number("remap_pending");
         return put(card.number("remap_failed"), failed))
 READING(nvmlDeviceGetRetiredPages, "retired_pages",
         (nvmlPageRetirementCause_t cause, unsigned* count, unsigned long long*), const unsigned room = *count;

@@ -47,6 +47,9 @@ def write_nvidia_slot(root, slot, gpu):
 
 def write_gpu(root, slot, gpu):
     """The GPU sits behind a switch on its own card, so its own link says nothing of the slot."""
+    if gpu.pci_path:
+        _write_along_its_path(root, slot, gpu)
+        return
     domain, bus = gpu.pci[:4], int(gpu.pci.split(":")[1], 16)
     switch = "0x1022" if gpu.arch.startswith(("gfx90a", "gfx94", "gfx95")) else "0x1002"  # Instinct, Radeon
     slot_end = root / f"devices/pci0000:00/0000:00:{slot + 1:02x}.0"
@@ -62,6 +65,17 @@ def write_gpu(root, slot, gpu):
         link(root / "bus/pci/devices" / each.name, each)
 
 
+def _write_along_its_path(root, slot, gpu):
+    folder = root / "devices/pci0000:00"
+    for name, files in gpu.pci_path:
+        folder /= name
+        write(folder, files)
+        if not (listed := root / "bus/pci/devices" / name).exists():  # GPUs may share a switch
+            link(listed, folder)
+    write(folder, _readings(slot, gpu) | files)
+    link(folder / "driver", root / "bus/pci/drivers/amdgpu")
+
+
 def _readings(slot, gpu):
     files = {
         "device": "0x74a1",
@@ -74,15 +88,15 @@ def _readings(slot, gpu):
         "pp_dpm_sclk": f"0: 500Mhz\n1: {gpu.clock_max}Mhz *",
         "mem_info_vram_total": gpu.memory,
         "mem_info_vram_used": gpu.memory_used,
-        f"hwmon/hwmon{slot}/temp2_input": gpu.temperature * 1000,
-        f"hwmon/hwmon{slot}/temp2_crit": gpu.temperature_limit * 1000,
-        f"hwmon/hwmon{slot}/power1_input": gpu.power * 10**6,
-        f"hwmon/hwmon{slot}/power1_cap": gpu.power_limit * 10**6,
+        f"hwmon/hwmon{slot}/temp2_input": round(gpu.temperature * 1000),
+        f"hwmon/hwmon{slot}/temp2_crit": round(gpu.temperature_limit * 1000),
+        f"hwmon/hwmon{slot}/power1_input": round(gpu.power * 10**6),
+        f"hwmon/hwmon{slot}/power1_cap": round(gpu.power_limit * 10**6),
         f"hwmon/hwmon{slot}/freq1_input": gpu.clock * 10**6,
         f"drm/card{slot}/card{slot}-DP-1/enabled": "enabled" if gpu.display_active else "disabled",
     }
     for name, degrees in {"input": gpu.memory_temperature, "crit": gpu.memory_temperature_limit}.items():
-        files[f"hwmon/hwmon{slot}/temp3_{name}"] = degrees and degrees * 1000
+        files[f"hwmon/hwmon{slot}/temp3_{name}"] = degrees and round(degrees * 1000)
     files |= _ras(gpu) if gpu.ecc else {}
     return {name: content for name, content in files.items() if content is not None}
 

@@ -103,11 +103,14 @@ class Host:
         return self
 
     def run(self, *arguments, env=None, **options):
+        return cli.run(self.folder, *arguments, env=env, prefix=self.prefix(env), **options)
+
+    def prefix(self, env=None):
+        """The words that make a command run on this machine."""
         script = self.folder / "enter"
         script.write_text(self._script())
         unset = [f"--unset={name}" for name in _INHERITED if name not in (env or {})]
-        prefix = ["env", *unset, "unshare", "--mount", "--propagation", "private", "sh", "-e", str(script)]
-        return cli.run(self.folder, *arguments, env=env, prefix=prefix, **options)
+        return ["env", *unset, "unshare", "--mount", "--propagation", "private", "sh", "-e", str(script)]
 
     def _script(self):
         root = self.folder / "root"

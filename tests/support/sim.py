@@ -23,7 +23,7 @@ from tests.sim import build, sysfs
 MIB = 1 << 20
 ACCELERATORS = ("cuda", "rocm")
 UUID_ENDING = "444455556666"
-_ONLY_IN_SYSFS = ("xgmi", "hive", "numa_node", "slot_width", "partitions")
+_ONLY_IN_SYSFS = ("xgmi", "hive", "numa_node", "slot_width", "partitions", "pci_path")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Gpu:
     pci: str | None = None
     uuid: str | None = None
     memory: int = 16 * MIB
+    real_memory: int | None = None  # all that a context sees, where `memory` is too large to fill
     memory_used: int = 0  # by other processes
     multiprocessors: int = 2
     memory_clock: int = 2_619_000  # kHz
@@ -72,6 +73,7 @@ class Gpu:
     unrepairable: bool = False
     repair_pending: bool = False
     remapped_rows: int = 0
+    remapped_corrected: int = 0  # NVIDIA only: more rows, remapped for corrected errors
     remap_pending: bool = False  # on AMD, a bad page that is pending
     remap_failed: bool = False  # on AMD, one that could not be retired
     retired_pages: int = 0
@@ -91,6 +93,8 @@ class Gpu:
     link_width_max: int = 16
     # The most lanes of its slot. None: on NVIDIA no slot can be seen, and on AMD it has `link_width_max`.
     slot_width: int | None = None
+    # AMD only, in place of the link above: the name and files of each PCI device from the root to the GPU.
+    pci_path: Sequence[tuple[str, Mapping[str, object]]] = ()
     numa_node: int = -1
     link_replays: int = 0
     c2c: bool = False  # NVIDIA only
