@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 IN_VENV := PATH="$(CURDIR)/$(BIN):$$PATH"
 
-.PHONY: run test test-fast lint format generate benchmark tools pythons toolchains ptx test-cuda-wheels gpu-check clean
+.PHONY: run test test-fast lint format generate benchmark tools pythons toolchains ptx test-cuda-wheels gpu-check replay clean
 
 # Validate .venv, which has the CPU builds of torch and TensorFlow. For a container: make run ARGS="--target cpu"
 ARGS ?= --target local --accelerator cpu
@@ -59,6 +59,10 @@ ptx: toolchains
 test-cuda-wheels: toolchains
 	$(IN_VENV) scripts/cuda-wheels
 	$(BIN)/python -m pytest --tier cuda-wheels $(PYTEST_ARGS)
+
+# Judge a recording of a real machine on the simulator: make replay FILE=smi.xml OPTIONS="--level standard"
+replay: toolchains
+	scripts/replay $(FILE) -- $(OPTIONS)
 
 gpu-check:
 	scripts/gpu-check
