@@ -1,7 +1,7 @@
 """Tiers: groups of tests that need more than a laptop has. Mark a test `@pytest.mark.tier("docker")`.
 
 A tier that cannot run is left out, with the reason in the summary. `--all-tiers` makes that an error, except
-for the tiers that need a GPU or the CUDA wheels.
+for the tiers that need a GPU, the CUDA wheels or recordings of real machines.
 """
 
 import os
@@ -19,7 +19,8 @@ ROOT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("GPU_VALIDATE_TEST_CACHE", ROOT / ".cache"))
 TOOLCHAINS = CACHE / "toolchains"
 CUDA_ENV = Path(os.environ.get("GPU_VALIDATE_CUDA_ENV", CACHE / "cuda-env"))
-OPTIONAL = {"gpu", "cuda-wheels"}
+RECORDINGS = os.environ.get("GPU_VALIDATE_RECORDINGS")
+OPTIONAL = {"gpu", "cuda-wheels", "recordings"}
 
 
 def tool(name):
@@ -75,6 +76,7 @@ TIERS = {
     "linters": lambda: _programs("actionlint", "shellcheck", "zizmor", "hadolint", "check-jsonschema"),
     "browser": lambda: _programs("chromium") or _modules("playwright"),
     "cuda-wheels": lambda: _made_by(CUDA_ENV, "make test-cuda-wheels"),
+    "recordings": lambda: None if RECORDINGS else "GPU_VALIDATE_RECORDINGS is not set",
     "gpu": lambda: None if any(map(os.path.exists, ["/dev/nvidiactl", "/dev/kfd", "/dev/dxg"])) else "no GPU",
 }
 
