@@ -64,8 +64,9 @@ test-cuda-wheels: toolchains
 replay: toolchains
 	scripts/replay $(FILE) -- $(OPTIONS)
 
+# On a GPU machine, with no network. It needs no .venv: make gpu-check PYTHON=/opt/conda/bin/python
 gpu-check:
-	scripts/gpu-check
+	$(PYTHON) scripts/gpu-check $(OPTIONS)
 
 clean:
 	rm -rf .venv .cache gpu-validate-results

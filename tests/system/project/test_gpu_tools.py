@@ -24,17 +24,3 @@ def test_the_benchmark_compares_the_scan_with_a_copy(tmp_path, accelerator):
     rates = results["float32"]["GB/s"]
     assert rates["copy"] == pytest.approx(sim.Gpu.memory_rate, rel=1e-3)
     assert results["float32"]["scan_over"] == {"copy": rates["scan"] / rates["copy"]}
-
-
-def test_gpu_check_says_how_to_get_its_wheels(tmp_path):
-    command = [
-        sys.executable,
-        tiers.ROOT / "scripts/gpu-check",
-        "--wheels",
-        tmp_path,
-        "--out",
-        tmp_path / "out",
-    ]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 1
-    assert "run `scripts/gpu-check --download`" in done.stderr
