@@ -56,4 +56,4 @@ def test_a_healthy_machine_passes(tmp_path, name):
 @pytest.mark.parametrize("name", SICK)
 def test_a_sick_machine_gets_its_cause(tmp_path, name):
     run = replay(tmp_path, recording(name))
-    assert (run.code, set(run.causes), run.warnings) == (1, {SICK[name]}, []), run
+    assert (run.code, run.causes, run.warnings) == (1, [SICK[name]], []), run
