@@ -90,9 +90,10 @@ class Gpu:
     model: str
     arch: str | None = None
     memory: int | None = None
-    pci: str | None = None
-    serial: str | None = None
-    vbios: str | None = None
+    # Which one it is. Two machines have equal GPUs whatever these say.
+    pci: str | None = field(default=None, compare=False)
+    serial: str | None = field(default=None, compare=False)
+    vbios: str | None = field(default=None, compare=False)
 
 
 @dataclass(slots=True)

@@ -62,6 +62,10 @@ def test_the_slower_of_two(host):
     assert_cause(measure(host, "cuda", Gpu(), Gpu(memory_rate=1900)), "too-slow", SECOND)
 
 
+def test_a_gpu_with_ecc_off_is_compared_too(host):
+    assert_cause(measure(host, "cuda", Gpu(), Gpu(ecc=False, memory_rate=1400), Gpu()), "too-slow", SECOND)
+
+
 def test_half_of_the_gpus_are_slow(host):
     assert measure(host, "cuda", *[Gpu(), Gpu(memory_rate=1400)] * 2).causes == ["too-slow"] * 2
 
@@ -91,6 +95,7 @@ def test_a_narrow_link_is_the_cause_of_its_low_rate(host):
 HEALTHY = {
     "a little apart": [Gpu(), Gpu(memory_rate=2650, host_rate=44, peer_rate=320), Gpu()],
     "on the far socket": [Gpu(), Gpu(), Gpu(host_rate=32, peer_rate=4, numa_node=1)],
+    "with ECC": [Gpu(ecc=False), Gpu(ecc=False), Gpu(memory_rate=2200)],
     "another model": [Gpu(), Gpu(), Gpu(model="Tesla T4", memory_rate=240, host_rate=12, peer_rate=10)],
     "a narrower slot": [Gpu(), Gpu(), Gpu(link_width=8, slot_width=8, host_rate=25, peer_rate=25)],
     "no bridge": [Gpu(nvlinks="11"), Gpu(nvlinks="11"), Gpu(nvlinks="00", peer_rate=20)],
