@@ -9,7 +9,7 @@ from gpu_validate.launch.container import devices
 from gpu_validate.launch.transcript import ObstacleError
 from gpu_validate.matrix.load import load
 from gpu_validate.matrix.options import Options
-from gpu_validate_suites.probes.gpu import kfd, presence
+from gpu_validate_suites.probes.gpu import amdgpu, kfd, presence
 
 NVIDIA_RUNTIME = {"Runtimes": {"nvidia": {}}}
 ONLY_CDI = {"DiscoveredDevices": [{"Source": "cdi", "ID": "nvidia.com/gpu=0"}]}
@@ -95,7 +95,9 @@ def test_some_amd_gpus_and_their_groups(grant, monkeypatch, tmp_path):
         node.touch()
     group = os.getgid() or 993
     os.chown(nodes[1], -1, group)
-    gpus = [{"pci": "0000:ff:1f.0", "render": str(node), "integrated": False} for node in nodes]
+    gpus = [
+        {"pci": "0000:ff:1f.0", "arch": "gfx942", "render": str(node), "integrated": False} for node in nodes
+    ]
     monkeypatch.setattr(kfd, "gpus", lambda: gpus)
     given = grant("accelerator: rocm, docker: {gpus: [1]}")
     assert given.paths == ["/dev/kfd", str(nodes[1])]
@@ -103,6 +105,8 @@ def test_some_amd_gpus_and_their_groups(grant, monkeypatch, tmp_path):
     assert grant("accelerator: rocm, docker: {gpus: 1}").paths == ["/dev/kfd", str(nodes[0])]
     with pytest.raises(ObstacleError, match="the host has 2"):
         grant("accelerator: rocm, docker: {gpus: 3}")
+    monkeypatch.setattr(amdgpu, "sample", lambda pci, keys: {"uuid": "GPU-1234"})  # as partitions share one
+    assert grant("accelerator: rocm, docker: {gpus: [GPU-1234]}").paths == ["/dev/kfd", *map(str, nodes)]
 
 
 @pytest.mark.tier("docker")

@@ -11,6 +11,7 @@ THERMAL_SLOWDOWN = 0x20 | 0x40
 POWER_CAP = 0x4  # normal under load
 HARDWARE_SLOWDOWN = 0x8  # also set with 0x40 and 0x80, which say why
 LINK = ("link_gen", "link_gen_max", "link_width", "link_width_max")
+NO_FABRIC, FABRIC_NOT_STARTED, FABRIC_COMPLETED = 0, 1, 3  # its states; 2 is in progress
 FELL_OFF_THE_BUS = 79  # its Xid
 
 
@@ -65,7 +66,7 @@ class PeerLinks(TypedDict, total=False):
 
 
 class Fabric(TypedDict):
-    state: int  # 1: not started; 2: in progress; 3: completed
+    state: int
     status: int  # an NVML code, once it is completed
     health: int  # NVML's mask
 

@@ -6,14 +6,19 @@ from contextlib import contextmanager
 from typing import Iterator
 
 from gpu_validate_suites.contract.drivers import NVML_LACKS, NvmlCode
-from gpu_validate_suites.contract.facts.monitor import Fabric, LinkErrors, PeerLinks
+from gpu_validate_suites.contract.facts.monitor import (
+    FABRIC_COMPLETED,
+    NO_FABRIC,
+    Fabric,
+    LinkErrors,
+    PeerLinks,
+)
 from gpu_validate_suites.contract.outcomes import DriverError
 from gpu_validate_suites.probes.gpu.nvml_calls import Handle, call, failure, field, structure
 
 MOST_LINKS = 36
 REPLAYS, RECOVERIES, FLIT_CRC, DATA_CRC = range(4)  # counters up to Hopper
 SWITCH_LINKS, RECOVERY_EVENTS, EFFECTIVE_ERRORS = 147, 215, 219  # fields; the last two from Blackwell on
-NO_FABRIC, COMPLETED = 0, 3
 
 
 def links(handle: Handle) -> PeerLinks:
@@ -58,7 +63,7 @@ def fabric(handle: Handle) -> Fabric:
         info = structure("DeviceGetGpuFabricInfo", handle, "c_nvmlGpuFabricInfo_t")  # before driver 550
     if info.state == NO_FABRIC:
         raise failure("DeviceGetGpuFabricInfo", NvmlCode.NOT_SUPPORTED)
-    status = info.status if info.state == COMPLETED else 0
+    status = info.status if info.state == FABRIC_COMPLETED else 0
     return {"state": info.state, "status": status, "health": getattr(info, "healthMask", 0)}
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from typing import Any
 
 from gpu_validate_suites.contract.drivers import NvmlCode
@@ -45,6 +44,8 @@ def field(handle: Handle, number: int, link: int = 0) -> int:
 
 def structure(name: str, handle: Handle, kind: str) -> Any:
     """The answer of a call that fills a structure of the caller's."""
+    import ctypes
+
     answer = _from_the_binding(kind)()
     call(name, handle, ctypes.byref(answer))
     return answer

@@ -160,7 +160,7 @@ def test_nvml_constants():
         "NVML_NVLINK_ERROR_DL_RECOVERY": nvlink.RECOVERIES,
         "NVML_NVLINK_ERROR_DL_CRC_FLIT": nvlink.FLIT_CRC,
         "NVML_NVLINK_ERROR_DL_CRC_DATA": nvlink.DATA_CRC,
-        "NVML_GPU_FABRIC_STATE_COMPLETED": nvlink.COMPLETED,
+        "NVML_GPU_FABRIC_STATE_COMPLETED": monitor.FABRIC_COMPLETED,
         "nvmlClocksThrottleReasonHwSlowdown": monitor.HARDWARE_SLOWDOWN,
         f"({thermal})": monitor.THERMAL_SLOWDOWN,
     }

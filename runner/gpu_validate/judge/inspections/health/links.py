@@ -4,8 +4,7 @@ import re
 
 from gpu_validate.judge.inspections.health.view import Checks, State, View
 from gpu_validate.report.words import count
-from gpu_validate_suites.contract.facts.monitor import PeerLinks
-from gpu_validate_suites.probes.gpu.nvlink import COMPLETED
+from gpu_validate_suites.contract.facts.monitor import FABRIC_COMPLETED, FABRIC_NOT_STARTED, PeerLinks
 
 EXPORT_LINKS = 8  # the A800 and H800 have the others turned off
 _ON_A_BOARD = re.compile("SXM|HBM")  # in the name of a GPU that needs no bridge
@@ -99,8 +98,8 @@ def _link_errors(said: str, links: PeerLinks, earlier: PeerLinks | None) -> Stat
 
 def _fabric(view: View) -> State:
     fabric = view.now["fabric"]
-    if fabric["state"] != COMPLETED:
-        progress = "has not started" if fabric["state"] == 1 else "is still in progress"
+    if fabric["state"] != FABRIC_COMPLETED:
+        progress = "has not started" if fabric["state"] == FABRIC_NOT_STARTED else "is still in progress"
         return State(f"its registration with the fabric {progress}", "fabric-manager-down")
     if fabric["status"]:
         return State(
