@@ -35,12 +35,15 @@ class Gpu:
     @property
     def is_on_a_full_mesh(self) -> bool:
         """Whether every GPU of its model is as near to it as any other: by an NVSwitch, or from MI300 on."""
-        switched = "fabric" in self.before or self.before.get("peer_links", {}).get("switched")
-        return bool(switched) or self.device.get("arch", "").startswith(("gfx94", "gfx95"))
+        return is_on_a_switch(self.before) or self.device.get("arch", "").startswith(("gfx94", "gfx95"))
 
     @property
     def is_data_centre(self) -> bool:
         return grades.is_data_centre(self.device, self.before)
+
+
+def is_on_a_switch(gpu: GpuReadings) -> bool:
+    return "fabric" in gpu or gpu.get("peer_links", {}).get("switched", False)
 
 
 def usable(seen: Situation) -> dict[str, Gpu]:

@@ -101,7 +101,7 @@ class TensorProduct(Load):
             (got,) = Array.of_bits(FLOAT32, [total // RESULTS_OF_A_THREAD & 0xFFFFFFFF]).values()
             if not abs(got - wanted) <= DEPTH * FLOAT32.epsilon * abs(wanted):
                 message = f"{self._what} all agree on {got:.9g}, where {wanted:.9g} is right"
-                raise Inconclusive(message, fix=_TRY_ANOTHER, operation="tensor")
+                raise Inconclusive(message, fix=_TRY_ANOTHER)
 
 
 def _random_halves(count: int, exponents: range, source: random.Random) -> bytes:

@@ -7,6 +7,7 @@ import glob
 import os
 import re
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Callable, Iterable, cast
 
 from gpu_validate_suites.contract.facts.monitor import (
@@ -109,6 +110,7 @@ class _Card:
     def clock_max(self) -> int | None:
         return max(map(int, re.findall(r"(?i)(\d+)MHz", self.text("pp_dpm_sclk") or "")), default=None)
 
+    @cached_property  # each reading of a file makes the driver query the hardware
     def counters(self) -> dict[str, str]:
         """The text of each block's error counts. From MI300 on, the files may be named after ACA."""
         found = {}
@@ -119,7 +121,7 @@ class _Card:
         return found
 
     def errors(self, kind: str, of_links: bool = False) -> int | None:
-        texts = [text for block, text in self.counters().items() if (block == _XGMI_BLOCK) == of_links]
+        texts = [text for block, text in self.counters.items() if (block == _XGMI_BLOCK) == of_links]
         counts = re.findall(rf"^{kind}: (\d+)$", "\n".join(texts), re.MULTILINE)
         return sum(map(int, counts)) if counts else None
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, Iterator
 
-from gpu_validate_suites.contract.drivers import NvmlCode
+from gpu_validate_suites.contract.drivers import NVML_LACKS, NvmlCode
 from gpu_validate_suites.contract.outcomes import DriverError
 
 Handle = Any
@@ -21,6 +22,16 @@ def call(name: str, *arguments: object) -> Any:
         raise failure(name, error.value) from None
     except UnicodeDecodeError:  # under WSL, driver 555 has no name to give, and gives random bytes
         raise failure(name, NvmlCode.NOT_SUPPORTED) from None
+
+
+@contextmanager
+def if_offered(*also: int) -> Iterator[None]:
+    """Pass over what the GPU or its driver does not have, and over these codes. Any other error is raised."""
+    try:
+        yield
+    except DriverError as error:
+        if error.code not in (*NVML_LACKS, *also):
+            raise
 
 
 def failure(name: str, code: int) -> DriverError:

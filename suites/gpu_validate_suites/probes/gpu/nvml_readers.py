@@ -6,11 +6,19 @@ import ntpath
 from contextlib import suppress
 from typing import Any, Callable
 
-from gpu_validate_suites.contract.drivers import COMPUTE_MODES, NVML_LACKS, NvmlCode
+from gpu_validate_suites.contract.drivers import COMPUTE_MODES, NvmlCode
 from gpu_validate_suites.contract.facts.monitor import Process, RemappedRows, RetiredPages
 from gpu_validate_suites.contract.outcomes import DriverError
 from gpu_validate_suites.probes.gpu import nvlink
-from gpu_validate_suites.probes.gpu.nvml_calls import Handle, call, constant, failure, field, structure
+from gpu_validate_suites.probes.gpu.nvml_calls import (
+    Handle,
+    call,
+    constant,
+    failure,
+    field,
+    if_offered,
+    structure,
+)
 from gpu_validate_suites.probes.machine import pcie
 
 ECC_CORRECTED, ECC_UNCORRECTED, ECC_VOLATILE, ECC_AGGREGATE = 0, 1, 0, 1
@@ -75,14 +83,11 @@ def _clock_reasons(handle: Handle) -> list[int]:
 
 def _temperature_limit(handle: Handle) -> int:
     """From Ada on, a limit is a value of the margin, which counts down as the GPU heats up."""
-    try:
+    with if_offered():
         margin = call("DeviceGetMarginTemperature", handle)
         if margin > 0:  # some cool GPUs say 0
             degrees = call("DeviceGetTemperature", handle, CORE_SENSOR)
             return int(degrees + margin - field(handle, SLOWDOWN_MARGIN))
-    except DriverError as error:
-        if error.code not in NVML_LACKS:
-            raise
     return _threshold(handle, SLOWDOWN_THRESHOLD)
 
 
@@ -94,11 +99,8 @@ def _threshold(handle: Handle, which: int) -> int:
 
 
 def _recovery_action(handle: Handle) -> int:
-    try:
+    with if_offered():
         return field(handle, RECOVERY_ACTION)
-    except DriverError as error:
-        if error.code not in NVML_LACKS:
-            raise
     return field(handle, RESET_STATUS)  # in older drivers; 1 is a reset here too
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from gpu_validate.judge.gpus import is_on_a_switch
 from gpu_validate.judge.inspections.health.view import Checks, State, View
 from gpu_validate.report.words import count
 from gpu_validate_suites.contract.facts.monitor import FABRIC_COMPLETED, FABRIC_NOT_STARTED, PeerLinks
@@ -39,7 +40,7 @@ def _peer_links(view: View) -> State:
 
 
 def _on_a_switch(view: View) -> bool:
-    return any("fabric" in gpu or gpu.get("peer_links", {}).get("switched") for gpu in view.siblings)
+    return any(map(is_on_a_switch, view.siblings))
 
 
 def _lacks_fixed_links(view: View) -> bool:

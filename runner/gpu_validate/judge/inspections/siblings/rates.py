@@ -101,12 +101,14 @@ def _compared(
     gpus: Sequence[Gpu], check: str, measure: str, rates: Mapping[str, float], margin: Margin | None = None
 ) -> Iterator[Result]:
     rates = {gpu.name: rates[gpu.name] for gpu in gpus if gpu.name in rates}
-    odd = _odd_ones(rates, margin or MARGINS[check]) if len(rates) > 1 else None
+    if len(rates) < 2:
+        return
+    odd = _odd_ones(rates, margin or MARGINS[check])
     unit = "TFLOP/s" if check in BURNS else "GB/s"
-    for gpu in (gpu for gpu in gpus if odd is not None and gpu.name in rates):
+    for gpu in (gpu for gpu in gpus if gpu.name in rates):
         id, rate = CheckId(f"{check.partition('.')[0]}.siblings", gpu.name, measure), rates[gpu.name]
         said = f"{_WORDS[measure]} {figure(rate)} {unit}"
-        if odd and gpu.name in odd:
+        if gpu.name in odd:
             again = "throughout the burn" if check in BURNS else "on a second measurement too"
             message = (
                 f"{said} {again}, {_percent(rate / odd[gpu.name])} of its siblings' {figure(odd[gpu.name])}"
